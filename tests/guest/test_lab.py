@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The lab keeps the promises that the other tests rely on."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lab
+from lab import health, host, kernels
+from lab.guest import parse_result
+
+one_kernel = pytest.mark.one_kernel
+
+
+def rping(server, client, address, port):
+    serving = server.start(f"rping -s -a {address} -p {port} -C 3 -V")
+    server.wait_until(lambda: "LISTEN" in server.run("rdma resource show cm_id").out)
+    pinged = client.run(f"rping -c -a {address} -p {port} -C 3 -V -v", check=True)
+    serving.wait()
+    return pinged.out.count("rdma-ping-")
+
+
+def reaches(guest, address):
+    return guest.run(f"ping -c 1 -W 1 {address}").rc == 0
+
+
+@one_kernel
+def test_a_command_gives_its_status_and_both_streams(guest):
+    assert guest.run("echo out; echo err >&2; exit 3") == (3, "out\n", "err\n")
+    assert "No space left on device" in guest.run("echo x > /dev/full").err
+    with pytest.raises(lab.CommandFailed, match="why"):
+        guest.run("echo why >&2; false", check=True)
+
+
+@one_kernel
+def test_large_files_travel_whole(guest):
+    text = "".join(f"{n}\n" for n in range(200_000))
+    guest.put("/tmp/large", text.encode())
+    assert guest.read("/tmp/large") == text
+    assert guest.run("cat /tmp/large; rm /tmp/large").out == text
+    with pytest.raises(lab.CommandFailed, match="No such file"):
+        guest.read("/tmp/large")
+
+
+@one_kernel
+def test_a_blocked_command_holds_up_no_other(guest):
+    job = guest.start("exec sleep 1000")
+    with pytest.raises(lab.CommandTimeout):
+        job.wait(0.1)
+    assert guest.run(f"kill -0 {job.pid}").rc == 0
+    job.signal("TERM")
+    assert job.wait().rc == 128 + signal.SIGTERM
+
+
+@one_kernel
+def test_a_command_that_overruns_is_killed(guest):
+    with pytest.raises(lab.CommandTimeout, match="sleep 1000"):
+        guest.run("sleep 1000", timeout=0.1)
+    guest.wait_until(lambda: not guest.jobs())
+
+
+@one_kernel
+def test_the_log_starts_at_the_mark(guest):
+    guest.run("echo before > /dev/kmsg")
+    mark = guest.mark_log()
+    guest.run(r"echo 'after \ that' > /dev/kmsg")
+    assert "after \\ that\n" in guest.log_since(mark)
+    assert "before" not in guest.log_since(mark)
+
+
+def test_the_boot_is_clean(guest):
+    assert guest.kernel.release in guest.log_since(0)
+    assert health.complaints(guest.log_since(0)) == []
+
+
+def test_a_guest_has_the_device_and_addresses_that_it_names(guest, provider):
+    assert "PORT_ACTIVE" in guest.run(f"ibv_devinfo -d {guest.device(provider)}").out
+    shown = guest.run(f"ip address show {guest.netdev(provider)}").out
+    for address in (guest.addr(provider), guest.addr6(provider), guest.link_local(provider)):
+        assert f" {address}/" in shown
+
+
+@pytest.mark.parametrize("family", ["addr", "addr6"])
+def test_rdma_works_within_a_guest(guest, provider, family):
+    assert rping(guest, guest, getattr(guest, family)(provider), 7100 + len(family)) == 3
+
+
+@pytest.mark.parametrize("family", ["addr", "addr6"])
+def test_rdma_works_between_guests(pair, provider, family):
+    assert rping(*pair, getattr(pair[0], family)(provider), 7200 + len(family)) == 3
+
+
+@one_kernel
+def test_a_cut_link_is_silent_until_restored(pair):
+    near, far = pair
+    far.cut_link("rxe")
+    assert not reaches(near, far.addr("rxe"))
+    near.wait_until(lambda: reaches(near, far.addr("siw")))
+    far.restore_link("rxe")
+    near.wait_until(lambda: reaches(near, far.addr("rxe")))
+
+
+@one_kernel
+def test_a_frozen_guest_is_silent_until_thawed(pair):
+    near, far = pair
+    far.freeze()
+    assert not reaches(near, far.addr("siw"))
+    far.thaw()
+    near.wait_until(lambda: reaches(near, far.addr("siw")))
+
+
+@one_kernel
+def test_a_crash_is_reported_with_the_console(kernel):
+    with lab.boot(kernel) as doomed:
+        with pytest.raises(lab.GuestLost, match="Kernel panic"):
+            doomed.run("echo c > /proc/sysrq-trigger")
+        assert not Path(f"/proc/{doomed.machine.pid}").exists()
+
+
+@one_kernel
+def test_qemu_dies_with_a_killed_lab(request, kernel):
+    script = ("import lab, os, sys\n"
+              "guest = lab.Guest(lab.get_kernel(sys.argv[1]), lab.Config())\n"
+              "print(guest.machine.qmp('query-status') and guest.machine.pid, flush=True)\n"
+              "os.kill(os.getpid(), 9)")
+    # QEMU inherits the pipe, so this returns only when QEMU has let go of it.
+    done = subprocess.run([sys.executable, "-c", script, request.node.callspec.params["kernel"]],
+                          env=os.environ | {"PYTHONPATH": str(host.LAB.parent)},
+                          stdout=subprocess.PIPE, timeout=120)
+    assert done.returncode == -signal.SIGKILL
+    assert int(done.stdout) > 0
+
+
+@pytest.mark.parametrize("line", [
+    "WARNING: CPU: 1 PID: 7 at drivers/infiniband/core/cq.c:321 ib_free_cq+0x10/0x20",
+    "BUG: sleeping function called from invalid context",
+    "watchdog: BUG: soft lockup - CPU#0 stuck for 22s!",
+    "INFO: task krping:91 blocked for more than 120 seconds.",
+    "kmemleak: 2 new suspected memory leaks",
+])
+def test_kernel_bugs_stand_out_from_a_log(line):
+    log = f"rdma_rxe: loaded\n{line}\nDEBUG is no bug\n"
+    assert health.complaints(log) == [line]
+    assert health.complaints(log, expected=[line[:8]]) == []
+
+
+def test_a_result_line_keeps_quoted_values_whole():
+    assert parse_result('id=1 options=client,port=9 message="a b=c" device=') == {
+        "id": "1", "options": "client,port=9", "message": "a b=c", "device": ""}
+
+
+def test_a_users_kernel_is_told_what_it_lacks(tmp_path):
+    (tmp_path / ".config").write_text("CONFIG_RDMA_RXE=m\n# CONFIG_RDMA_SIW is not set\n")
+    with pytest.raises(lab.LabError, match="CONFIG_RDMA_SIW=m") as refusal:
+        lab.get_kernel(str(tmp_path))
+    assert "RDMA_RXE" not in str(refusal.value)
+
+
+def test_an_unknown_kernel_is_told_the_known_ones():
+    with pytest.raises(lab.LabError, match=", ".join(kernels.NAMED)):
+        lab.get_kernel("6.0")
+
+
+def test_an_interrupted_download_starts_afresh(tmp_path):
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        host.cached(tmp_path / "k", interrupted)
+    folder = host.cached(tmp_path / "k", lambda folder: (folder / "whole").touch())
+    assert host.cached(folder, interrupted) == folder
+    assert [path.name for path in folder.glob("[a-z]*")] == ["whole"]

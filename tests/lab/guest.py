@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A running guest, as tests see it."""
+
+import re
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from .channel import TIMEOUT, Channel, Job, Result
+from .errors import CommandFailed, CommandTimeout, GuestLost
+from .kbuild import KRPING, MODULES
+from .kernels import Kernel
+from .machine import Config, Machine
+from .network import PROVIDERS, Port
+
+_BOOT_TIMEOUT = 180.0
+_CONSOLE_LINES = 80
+
+
+def _checked(what: str, result: Result) -> Result:
+    if result.rc:
+        raise CommandFailed(f"exit status {result.rc} from: {what}\n{result.out}{result.err}")
+    return result
+
+
+def parse_result(line: str) -> dict[str, str]:
+    """One line of /proc/krping_results."""
+    return {key: quoted or bare
+            for key, quoted, bare in re.findall(r'([^\s=]+)=(?:"([^"]*)"|(\S*))', line)}
+
+
+class Guest:
+    """Comes from boot() or boot_pair(). As a context manager, it closes itself."""
+
+    def __init__(self, kernel: Kernel, config: Config, host: int = 1,
+                 wires: Sequence[socket.socket] = ()) -> None:
+        self.kernel = kernel
+        self.config = config
+        self.name = f"guest{host}"
+        self.closed = False
+        self.frozen = False
+        self._cut: set[str] = set()
+        self._ports = {provider: Port(provider, host) for provider in PROVIDERS}
+        self.machine = Machine(kernel, config, list(self._ports.values()), wires)
+        self._channel = Channel(self.machine.agent, self._lost)
+
+    def __enter__(self) -> "Guest":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Pulls the plug."""
+        self.closed = True
+        self.machine.kill()
+
+    def _lost(self, cause: str) -> GuestLost:
+        self.close()
+        tail = "\n".join(self.machine.console().splitlines()[-_CONSOLE_LINES:])
+        return GuestLost(f"{self.name} (Linux {self.kernel.name}) {cause}. Its console:\n{tail}")
+
+    def _set_up(self) -> Job:
+        self._channel.wait_for_boot(_BOOT_TIMEOUT)
+        return self.start("\n".join([
+            "set -e",
+            f"echo {self.name} > /proc/sys/kernel/hostname",
+            "ip link set lo up",
+            "modprobe -qa rdma_rxe siw rdma_ucm || true",  # they may be built in
+            *(port.bring_up() for port in self._ports.values()),
+            "modprobe krp_faults bus=1" if self.config.bus else "",
+            "modprobe rdma_krping" if KRPING in MODULES else "",
+        ]))
+
+    # Commands and files
+
+    def start(self, command: str) -> Job:
+        """Starts a bash command as root."""
+        return self._channel.start("R", command.encode(), command)
+
+    def run(self, command: str, timeout: float = TIMEOUT, check: bool = False) -> Result:
+        """Runs a bash command as root, and kills it if it takes too long."""
+        job = self.start(command)
+        try:
+            result = job.wait(timeout)
+        except CommandTimeout:
+            job.signal("KILL")
+            raise
+        return _checked(command, result) if check else result
+
+    def put(self, path: str, data: bytes) -> None:
+        what = f"write {path}"
+        _checked(what, self._channel.start("P", path.encode() + b"\0" + data, what).wait())
+
+    def read(self, path: str) -> str:
+        """A file's text. This is much quicker than running cat."""
+        what = f"read {path}"
+        return _checked(what, self._channel.start("G", path.encode(), what).wait()).out
+
+    def jobs(self) -> list[Job]:
+        """Those that are still running."""
+        return self._channel.jobs()
+
+    def wait_until(self, done: Callable[[], object], timeout: float = TIMEOUT) -> None:
+        """Polls until `done` returns something true."""
+        deadline = time.monotonic() + timeout
+        while not done():
+            if time.monotonic() > deadline:
+                raise CommandTimeout(f"{self.name} did not reach the awaited state in {timeout} s")
+            time.sleep(0.1)
+
+    def results(self) -> list[dict[str, str]]:
+        """The finished runs, oldest first."""
+        return [parse_result(line) for line in self.read("/proc/krping_results").splitlines()]
+
+    # The kernel log
+
+    def mark_log(self) -> int:
+        if not self.closed and not self.frozen:
+            self._channel.sync()
+        return len(self._channel.log)
+
+    def log_since(self, mark: int) -> str:
+        """The messages after `mark`, without times. Mark 0 is the boot."""
+        return "".join(f"{line}\n" for line in self._channel.log[mark:self.mark_log()])
+
+    # The network
+
+    def addr(self, provider: str) -> str:
+        return self._ports[provider].addr
+
+    def addr6(self, provider: str) -> str:
+        return self._ports[provider].addr6
+
+    def link_local(self, provider: str) -> str:
+        """Without a scope: append "%" and the netdev."""
+        return self._ports[provider].link_local
+
+    def device(self, provider: str) -> str:
+        return self._ports[provider].device
+
+    def netdev(self, provider: str) -> str:
+        return self._ports[provider].netdev
+
+    # Mishaps
+
+    def _qmp(self, command: str, **arguments: object) -> None:
+        try:
+            self.machine.qmp(command, **arguments)
+        except OSError:
+            raise self._lost("has lost its QEMU") from None
+
+    def _update_links(self) -> None:
+        for provider in PROVIDERS:
+            self._qmp("set_link", name=self.netdev(provider),
+                      up=not self.frozen and provider not in self._cut)
+
+    def cut_link(self, provider: str) -> None:
+        """Pulls this guest's cable: it loses its carrier, and its peer just hears nothing."""
+        self._cut.add(provider)
+        self._update_links()
+
+    def restore_link(self, provider: str) -> None:
+        if provider in self._cut:
+            self._cut.remove(provider)
+            self._update_links()
+            self.wait_until(lambda: self.frozen or self.read(
+                f"/sys/class/net/{self.netdev(provider)}/operstate") == "up\n")
+
+    def freeze(self) -> None:
+        """Stops the guest and its clock. What its peer sends meanwhile is lost."""
+        self._qmp("stop")
+        self.frozen = True
+        self._update_links()
+
+    def thaw(self) -> None:
+        if self.frozen:
+            self.frozen = False
+            self._update_links()
+            self._qmp("cont")
+
+
+def _finish_boot(*guests: Guest) -> None:
+    for job in [guest._set_up() for guest in guests]:
+        _checked(job.what, job.wait(_BOOT_TIMEOUT))
+
+
+def boot(kernel: Kernel, config: Config = Config()) -> Guest:
+    """Boots a guest whose links lead nowhere."""
+    with ExitStack() as undo:
+        guest = undo.enter_context(Guest(kernel, config))
+        _finish_boot(guest)
+        undo.pop_all()
+    return guest
+
+
+def boot_pair(kernel: Kernel, config: Config = Config(),
+              second_kernel: Kernel | None = None) -> tuple[Guest, Guest]:
+    """Boots two guests that are joined by a link for each provider."""
+    cables = [socket.socketpair(type=socket.SOCK_DGRAM) for _ in PROVIDERS]
+    with ExitStack() as ends, ExitStack() as undo:
+        near, far = ([ends.enter_context(cable[side]) for cable in cables] for side in (0, 1))
+        first = undo.enter_context(Guest(kernel, config, 1, near))
+        second = undo.enter_context(Guest(second_kernel or kernel, config, 2, far))
+        _finish_boot(first, second)
+        undo.pop_all()
+    return first, second

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A guest's whole file system: rootfs/, programs from the host, and kernel modules."""
+
+import lzma
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from . import kbuild
+from .cpio import Cpio
+from .host import BUILD, LAB, find_program, locked, need_program, run
+from .kernels import Kernel
+
+PROGRAMS = ("busybox", "bash", "ip", "rdma", "tc")
+# Carried where the host has them: the demo does without.
+OPTIONAL_PROGRAMS = (
+    "rping", "ibv_devinfo", "setpriv", "unshare", str(BUILD / "bin/krpingctl"),
+    *(f"ib_{op}_{kind}" for op in ("write", "read", "send") for kind in ("bw", "lat")),
+)
+# Opened at run time, so ldd does not name them.
+PLUGINS = ("libibverbs/librxe-*.so", "libibverbs/libsiw-*.so", "libgcc_s.so.1")
+# There for modprobe, with all that they need. A kernel may have any of them built in.
+KERNEL_MODULES = (
+    "virtio_pci", "virtio_console", "virtio_net", "ipv6", "crc32_generic", "crc32c_generic",
+    "rdma_rxe", "siw", "rdma_ucm", "dummy", "veth", "sch_netem",
+)
+
+_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+
+
+def _agent() -> Path:
+    source, agent = LAB / "agent.c", BUILD / "lab/agent"
+    with locked(agent):
+        if not agent.exists() or agent.stat().st_mtime < source.stat().st_mtime:
+            run("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-o", agent, source)
+    return agent
+
+
+def _add_programs(archive: Cpio) -> None:
+    for applet in run("busybox", "--list").split():
+        archive.link(f"/bin/{applet}", "busybox")
+    programs = [_agent(), *map(need_program, PROGRAMS),
+                *filter(None, map(find_program, OPTIONAL_PROGRAMS))]
+    for program in programs:
+        archive.copy(f"/bin/{program.name}", program)
+    plugins = [path for pattern in PLUGINS for path in _LIBRARIES.glob(pattern)]
+    # ldd fails for a static program, but still lists the others.
+    needs = subprocess.run(["ldd", *programs, *plugins], capture_output=True, text=True).stdout
+    for library in {*map(str, plugins), *re.findall(r"(/\S+) \(0x", needs)}:
+        archive.copy(library, Path(library))
+
+
+def _modinfo(module: bytes, key: str) -> list[str]:
+    return [value.decode() for value in re.findall(rb"\0%b=([ -~]*)(?=\0)" % key.encode(), module)]
+
+
+def _add_modules(archive: Cpio, kernel: Kernel) -> None:
+    """Adds modules and the index that modprobe reads. depmod would take seconds over this."""
+    files = {path.name.split(".")[0].replace("-", "_"): path
+             for path in kernel.modules.rglob("*.ko*") if path.name.endswith((".ko", ".ko.xz"))}
+    files |= {module.name: kbuild.build(module, kernel) for module in kbuild.MODULES}
+    folder = f"/lib/modules/{kernel.release}"
+    needs: dict[str, list[str]] = {}
+    aliases: list[str] = []
+
+    def add(name: str) -> list[str]:
+        if name not in needs:
+            data = files[name].read_bytes()
+            data = lzma.decompress(data) if files[name].suffix == ".xz" else data
+            archive.file(f"{folder}/{name}.ko", data)
+            aliases.extend(f"alias {alias} {name}\n" for alias in _modinfo(data, "alias"))
+            direct = ",".join(_modinfo(data, "depends")).replace("-", "_").split(",")
+            needs[name] = list(dict.fromkeys(
+                need for other in direct if other for need in add(other)))
+        return [*needs[name], name]
+
+    for name in (*KERNEL_MODULES, *(module.name for module in kbuild.MODULES)):
+        if name in files:
+            add(name)
+    archive.file(f"{folder}/modules.alias", "".join(aliases).encode())
+    archive.file(f"{folder}/modules.dep", "".join(
+        f"{name}.ko:{''.join(f' {need}.ko' for need in reversed(needed))}\n"
+        for name, needed in needs.items()).encode())
+    archive.link("/rdma_krping.ko", f"{folder}/rdma_krping.ko")
+
+
+@cache
+def build(kernel: Kernel) -> Path:
+    """Builds the modules for `kernel`, packs everything, and returns the archive."""
+    archive = Cpio()
+    for folder in ("/dev", "/proc", "/sys", "/root", "/run"):
+        archive.folder(folder)
+    archive.folder("/tmp", 0o1777)
+    archive.link("/sbin", "bin")
+    archive.link("/usr/bin", "../bin")
+    _add_programs(archive)
+    _add_modules(archive, kernel)
+    for path in sorted((LAB / "rootfs").rglob("*")):
+        if path.is_file():
+            archive.copy(f"/{path.relative_to(LAB / 'rootfs')}", path)
+
+    result = BUILD / kernel.name / "initramfs.cpio"
+    with locked(result):
+        result.with_suffix(".new").write_bytes(bytes(archive))
+        result.with_suffix(".new").replace(result)
+    return result

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Builds the project's kernel modules under build/, a folder for each kernel."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .host import BUILD, JOBS, ROOT, locked, run
+from .kernels import Kernel
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    top: Path  # holds its Kbuild
+    folders: tuple[str, ...]
+
+    def sources(self) -> list[Path]:
+        return sorted(path for folder in self.folders
+                      for path in (self.top / folder).rglob("*.[ch]")
+                      if not path.name.endswith(".mod.c"))
+
+
+KRPING = Module("rdma_krping", ROOT, ("kmod", "uapi"))
+FAULTS = Module("krp_faults", ROOT / "tests/faults", (".",))
+MODULES = tuple(module for module in (KRPING, FAULTS) if (module.top / "Kbuild").exists())
+
+
+def _mirror(module: Module, farm: Path) -> None:
+    """Links the sources into `farm`, since Kbuild before 6.13 writes beside them."""
+    links = {farm / path.relative_to(module.top): path
+             for path in (module.top / "Kbuild", *module.sources())}
+    for link in list(farm.rglob("*")):
+        if link.is_symlink() and links.get(link) != link.readlink():
+            link.unlink()
+    for link, target in links.items():
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
+
+
+def make(module: Module, kernel: Kernel, farm: Path, *arguments: str) -> str:
+    """Runs Kbuild in `farm` and returns what it complained of, by the sources' own paths."""
+    with locked(farm):
+        _mirror(module, farm)
+        output = run("make", "-s", f"-j{JOBS}", "-C", kernel.headers, f"M={farm}",
+                     "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments, "modules")
+    return output.replace(str(farm), str(module.top))
+
+
+def build(module: Module, kernel: Kernel) -> Path:
+    """Brings a module up to date and returns its file."""
+    farm = BUILD / kernel.name / module.name
+    sys.stderr.write(make(module, kernel, farm))
+    return farm / f"{module.name}.ko"

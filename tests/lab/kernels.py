@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The kernels that the lab knows by name, and those that users built."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from . import fetch
+from .errors import LabError
+from .host import CACHE, cached
+
+NAMED: dict[str, Callable[[Path], None]] = {
+    "6.1": partial(fetch.stock, "6.1", "amd64"),
+    "6.12": partial(fetch.stock, "6.12", "6.12-amd64"),
+    "newest": fetch.newest,
+}
+DEFAULT = "6.12"
+TESTED = ("6.1", "6.12")
+
+_BUILT_IN = """X86_64 MODULES MODULE_UNLOAD BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT DEVTMPFS PROC_FS
+    SYSFS SYSCTL TMPFS PRINTK SIGNALFD PCI SERIAL_8250_CONSOLE INET INFINIBAND_ADDR_TRANS"""
+_BUILT = """IPV6 VIRTIO_PCI VIRTIO_NET VIRTIO_CONSOLE INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE
+    RDMA_SIW"""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str  # also its folder under build/
+    headers: Path
+    source: Path
+    modules: Path
+    image: Path  # missing where the kernel serves only to compile against
+
+    @property
+    def release(self) -> str:
+        """What `uname -r` prints."""
+        text = (self.headers / "include/generated/utsrelease.h").read_text()
+        return text.split('"')[1]
+
+
+def missing_options(config: str) -> list[str]:
+    """The lines that a kernel's .config lacks for the lab to boot it."""
+    values = dict(re.findall(r"^CONFIG_(\w+)=(.*)$", config, re.M))
+    return ([f"CONFIG_{name}=y" for name in _BUILT_IN.split() if values.get(name) != "y"]
+            + [f"CONFIG_{name}=m" for name in _BUILT.split() if name not in values])
+
+
+def _own_build(folder: Path) -> Kernel:
+    missing = missing_options((folder / ".config").read_text())
+    if missing:
+        raise LabError(f"the kernel in {folder} lacks options that the lab needs\n"
+                       f"  next: set {' '.join(missing)} and build it again")
+    image = folder / "arch/x86/boot/bzImage"
+    if not image.exists() or not (folder / "Module.symvers").exists():
+        raise LabError(f"the kernel in {folder} is not built\n"
+                       "  next: run 'make bzImage modules' there")
+    source = folder / "source" if (folder / "source").is_dir() else folder
+    name = "own-" + hashlib.sha256(bytes(folder)).hexdigest()[:8]
+    return Kernel(name, folder, source, folder, image)
+
+
+@cache
+def get_kernel(name: str) -> Kernel:
+    """A kernel by name, fetched if need be, or by the folder that it was built in."""
+    if name in NAMED:
+        folder = cached(CACHE / "kernels" / name, NAMED[name])
+        return Kernel(name, folder / "headers", folder / "source", folder / "modules",
+                      folder / "image")
+    folder = Path(name).expanduser().resolve()
+    if not (folder / ".config").is_file():
+        raise LabError(f"'{name}' is neither a lab kernel nor a folder with a .config\n"
+                       f"  next: pick one of {', '.join(NAMED)}, or a kernel's build folder")
+    return _own_build(folder)

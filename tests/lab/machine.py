@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""One QEMU process."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from . import initramfs
+from .errors import LabError
+from .host import need_program
+from .kernels import TESTED, Kernel
+from .network import Port
+
+_QEMU = "qemu-system-x86_64"
+_BARE = ("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot")
+_KVM = ("-accel", "kvm", "-cpu", "host")
+# A plain CPU emulates fastest: string and vector extensions make memcpy slower.
+_TCG = ("-accel", "tcg,tb-size=256", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand")
+_CMDLINE = ("console=ttyS0 loglevel=5 log_buf_len=4M printk.devkmsg=on panic=-1 oops=panic "
+            "nokaslr mitigations=off init_on_alloc=0 cryptomgr.notests no_timer_check "
+            "tsc=reliable nmi_watchdog=0 audit=0 rcupdate.rcu_expedited=1")
+
+
+@dataclass(frozen=True)
+class Config:
+    memory: int = 1024  # MiB
+    cpus: int = 2
+    cmdline: str = ""  # added to the kernel's command line
+    bus: bool = False  # rxe does DMA by bus address, as hardware does
+    qemu_args: tuple[str, ...] = ()
+
+
+# Every mapping bounces, so a missing sync is wrong data.
+BOUNCING = Config(bus=True, cmdline="swiotlb=131072,force")
+# There is memory on both sides of 4 GiB.
+HIGH = Config(bus=True, memory=6144)
+
+
+def _qemu(*arguments: str | Path) -> list[str | Path]:
+    """A command line for a QEMU that dies with the calling thread, however that ends."""
+    return [need_program("setpriv"), "--pdeathsig", "KILL", need_program(_QEMU), *_BARE, *arguments]
+
+
+@cache
+def _kvm_works(image: Path) -> bool:
+    """Some nested hosts offer /dev/kvm yet cannot run Linux, so try a boot up to its panic."""
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return False
+    if not re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()):
+        return False
+    try:
+        trial = subprocess.run(
+            _qemu(*_KVM, "-m", "512", "-serial", "stdio", "-kernel", image, "-append", _CMDLINE),
+            stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+    except subprocess.TimeoutExpired:
+        return False
+    return b"Unable to mount root" in trial.stdout
+
+
+def _nic(port: Port, wire: socket.socket | None) -> list[str]:
+    device = f"virtio-net-pci,id={port.netdev},mac={port.mac},romfile="
+    if not wire:
+        return ["-device", device]
+    return ["-netdev", f"dgram,id={port.provider},local.type=fd,local.str={wire.fileno()}",
+            "-device", f"{device},netdev={port.provider}"]
+
+
+class Machine:
+    """It reaches QEMU through inherited sockets, so it leaves nothing in the file system."""
+
+    def __init__(self, kernel: Kernel, config: Config, ports: Sequence[Port],
+                 wires: Sequence[socket.socket] = ()) -> None:
+        if not kernel.image.exists():
+            raise LabError(f"kernel '{kernel.name}' serves only to compile against\n"
+                           f"  next: boot one of {', '.join(TESTED)}")
+        initrd = initramfs.build(kernel)
+        self._console = tempfile.TemporaryFile("a+b")
+        self.agent, their_agent = socket.socketpair()
+        monitor, their_monitor = socket.socketpair()
+        command = _qemu(
+            *(_KVM if _kvm_works(kernel.image) else _TCG),
+            "-m", str(config.memory), "-smp", str(config.cpus),
+            "-kernel", kernel.image, "-initrd", initrd, "-append", f"{_CMDLINE} {config.cmdline}",
+            "-chardev", "file,id=console,path=/proc/self/fd/2,append=on",
+            "-serial", "chardev:console",
+            "-chardev", f"socket,id=qmp,fd={their_monitor.fileno()}", "-mon", "qmp,mode=control",
+            "-chardev", f"socket,id=agent,fd={their_agent.fileno()}",
+            "-device", "virtio-serial-pci,max_ports=4",
+            "-device", "virtserialport,chardev=agent,nr=1",
+            *(word for i, port in enumerate(ports)
+              for word in _nic(port, wires[i] if wires else None)),
+            *config.qemu_args)
+        with their_agent, their_monitor, monitor:
+            self._process = subprocess.Popen(
+                command, stderr=self._console,
+                pass_fds=[end.fileno() for end in (their_agent, their_monitor, *wires)])
+            monitor.settimeout(30)
+            self._monitor = monitor.makefile("rw")
+        self._greeted = False
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def qmp(self, command: str, **arguments: object) -> object:
+        if not self._greeted:
+            self._greeted = True
+            self.qmp("qmp_capabilities")
+        print(json.dumps({"execute": command, "arguments": arguments}), file=self._monitor,
+              flush=True)
+        for reply in map(json.loads, self._monitor):
+            if "error" in reply:
+                raise LabError(f"QEMU refused {command}: {reply['error']['desc']}")
+            if "return" in reply:
+                return reply["return"]
+        raise ConnectionResetError
+
+    def console(self) -> str:
+        """All that the serial console and QEMU itself have printed."""
+        fd = self._console.fileno()
+        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors="replace").replace("\r", "")
+
+    def quit(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
