@@ -7,6 +7,7 @@ import pytest
 
 import lab
 from lab import health, kbuild
+from lab.faults import Faults
 from lab.kernels import TESTED
 
 # The guests that tests share, by the fixture that asks for them.
@@ -176,3 +177,26 @@ def new_guest(kernel, watch, cleanup):
     def boot(**config):
         return watch([cleanup.enter_context(lab.boot(kernel, lab.Config(**config)))])[0]
     return boot
+
+
+@pytest.fixture
+def faults_in(watch):
+    """Gives the faults of any guest, and switches them off after the test."""
+    made = {}
+
+    def get(guest):
+        if guest not in made:
+            made[guest] = Faults(guest)
+        return made[guest]
+
+    yield get
+    for guest, faults in made.items():
+        if not guest.closed:
+            guest.thaw()
+            faults.off()
+
+
+@pytest.fixture
+def faults(guest, faults_in):
+    """The faults of `guest`."""
+    return faults_in(guest)

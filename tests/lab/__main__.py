@@ -2,7 +2,7 @@
 """The lab's command line."""
 
 import argparse
-import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,7 +58,7 @@ def _run(args: argparse.Namespace) -> int:
 def _shell(args: argparse.Namespace) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise LabError("a shell needs a terminal\n  next: for a script, use 'tests/lab/lab run'")
-    columns, rows = os.get_terminal_size()
+    columns, rows = shutil.get_terminal_size()
     with _guests(args, "-chardev", "stdio,id=shell,signal=off",
                  "-device", "virtconsole,chardev=shell") as (guest,):
         guest.put("/root/welcome", (_WELCOME + "".join(

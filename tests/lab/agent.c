@@ -8,9 +8,9 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/types.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -33,14 +33,14 @@ enum kind {
 };
 
 struct header {
-	uint32_t kind;
-	uint32_t id;
-	uint32_t length;
+	__u32 kind;
+	__u32 id;
+	__u32 length;
 };
 
 /* A slot stays taken until the job's background children have closed its pipes too. */
 struct job {
-	uint32_t id;
+	__u32 id;
 	pid_t pid;
 	struct pollfd *pipes;	/* standard output, standard error */
 };
@@ -75,7 +75,7 @@ static void receive(void *data, size_t length)
 	}
 }
 
-static void reply(enum kind kind, uint32_t id, const void *data, size_t length)
+static void reply(enum kind kind, __u32 id, const void *data, size_t length)
 {
 	static char frame[sizeof(struct header) + CHUNK];
 	struct header header = { kind, id, length };
@@ -85,7 +85,7 @@ static void reply(enum kind kind, uint32_t id, const void *data, size_t length)
 	write_all(fds[PORT].fd, frame, sizeof(header) + length, "port");
 }
 
-static void reply_int(enum kind kind, uint32_t id, int32_t value)
+static void reply_int(enum kind kind, __u32 id, __s32 value)
 {
 	reply(kind, id, &value, sizeof(value));
 }

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * krp_faults stands between the kernel's RDMA users and rxe or siw, and makes those drivers
+ * misbehave, or behave as hardware does. It is for test guests only, and cannot be unloaded.
+ *
+ * Faults see only the kernel's own RC queue pairs. In bus mode they see addresses under DMA
+ * keys after translation, so to a fault those are always kernel addresses.
+ */
+#ifndef KF_FAULTS_H
+#define KF_FAULTS_H
+
+#include <linux/debugfs.h>
+#include <rdma/ib_verbs.h>
+
+#define KF_MAX_SGES	32
+#define KF_MAX_VALUES	24
+/* Turns a key into one that no region has. */
+#define KF_SPOIL	0x5a5a5a00
+
+/* Classes of requests and completions. lab/faults.py has the same list. */
+enum kf_op {
+	KF_WRITE = BIT(0),
+	KF_READ = BIT(1),
+	KF_SEND = BIT(2),
+	KF_RECV = BIT(3),
+	KF_OTHER = BIT(4),
+	KF_FAILED = BIT(5),	/* any completion in error, whose opcode says nothing */
+};
+
+/*
+ * Something to do when a request completes, even an unsignalled one. Queue pairs are taken to
+ * be IB_SIGNAL_REQ_WR. @done owns the structure.
+ */
+struct kf_sequel {
+	void (*done)(struct kf_sequel *sequel, const struct ib_wc *wc);
+	/* private to verbs.c */
+	struct list_head node;
+	u64 wr_id;
+	bool signalled;
+};
+
+/* A copy of one request on its way to the driver, for faults to change. */
+struct kf_send {
+	struct ib_qp *qp;
+	enum kf_op op;
+	union {
+		struct ib_send_wr wr;
+		struct ib_rdma_wr rdma;
+		struct ib_reg_wr reg;
+		struct ib_atomic_wr atomic;
+		struct ib_ud_wr ud;
+	};
+	struct ib_sge sges[KF_MAX_SGES];
+	struct kf_sequel *sequel;
+};
+
+struct kf_recv {
+	struct ib_qp *qp;
+	struct ib_recv_wr wr;
+	struct ib_sge sges[KF_MAX_SGES];
+};
+
+/* A setting or a counter: a file in the fault's debugfs folder. */
+struct kf_value {
+	const char *name;
+	u64 initial;
+	u64 value;
+};
+
+/*
+ * Hooks run only while the fault is on, one at a time under kf_lock, and must not sleep.
+ * Switching a fault off resets all its values.
+ */
+struct kf_fault {
+	const char *name;
+	void (*post_send)(struct kf_fault *fault, struct kf_send *send);
+	void (*post_recv)(struct kf_fault *fault, struct kf_recv *recv);
+	/* Returns false to swallow the completion. */
+	bool (*complete)(struct kf_fault *fault, struct ib_wc *wc, enum kf_op op);
+	struct kf_value values[KF_MAX_VALUES];
+
+	/* Common to all, and set through debugfs */
+	bool on;
+	u64 ops;	/* the kf_op classes that reach the hooks */
+	u64 nth;	/* the first chance taken, from 1 */
+	u64 times;	/* how many are taken; 0 for all */
+	u64 chances;
+	u64 hits;
+};
+
+/* fault/NAME.c */
+extern struct kf_fault kf_bad_rkey;
+extern struct kf_fault kf_corrupt;
+extern struct kf_fault kf_count;
+extern struct kf_fault kf_lose_completions;
+extern struct kf_fault kf_sink_rights;
+extern struct kf_fault kf_wrong_opcode;
+
+/* main.c */
+extern spinlock_t kf_lock;	/* guards faults, regions and sequels; taken in any context */
+extern struct kf_fault *const kf_faults[];	/* ends with NULL */
+bool kf_strikes(struct kf_fault *fault);
+
+/* verbs.c */
+int kf_wrap(struct ib_device *device);
+
+/* region.c: what is known of each memory region made since the module was loaded */
+struct kf_region {
+	struct hlist_node node;
+	struct ib_mr *mr;
+	bool dma;		/* from get_dma_mr */
+	int access;		/* as last registered */
+	unsigned int skip;	/* bytes of @pieces before the region starts */
+	int count;
+	int capacity;
+	struct scatterlist pieces[];	/* their DMA addresses are kernel addresses */
+};
+
+struct kf_region *kf_region_alloc(int capacity);
+void kf_region_add(struct kf_region *region, struct ib_mr *mr);
+void kf_region_remove(struct ib_mr *mr);
+struct kf_region *kf_region_find(struct ib_device *device, u32 key);
+void kf_region_record(struct kf_region *region, struct scatterlist *sgl, int nents, u64 shift);
+bool kf_is_dma_lkey(struct ib_pd *pd, u32 lkey);
+bool kf_is_global_rkey(struct ib_device *device, u32 rkey);
+u64 kf_send_length(const struct kf_send *send);
+u8 *kf_send_bytes(const struct kf_send *send, u64 offset, u64 *run);
+
+/* bus.c */
+int kf_bus_attach(struct ib_device *device);
+u64 kf_bus_shift(struct ib_device *device);
+void kf_bus_send(struct kf_send *send);
+void kf_bus_recv(struct kf_recv *recv);
+
+/* exercise/transfer.c */
+void kf_exercise_init(struct dentry *root);
+
+#endif

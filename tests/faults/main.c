@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The table of faults, and its controls in /sys/kernel/debug/krp_faults/. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+
+#include "faults.h"
+
+static bool bus;
+module_param(bus, bool, 0444);
+MODULE_PARM_DESC(bus, "make rxe do DMA by bus address, as hardware does");
+
+DEFINE_SPINLOCK(kf_lock);
+
+/* In the order in which they see a request. Observers come first, to see it as posted. */
+struct kf_fault *const kf_faults[] = {
+	&kf_count,
+	&kf_sink_rights,
+	&kf_bad_rkey,
+	&kf_corrupt,
+	&kf_wrong_opcode,
+	&kf_lose_completions,
+	NULL
+};
+
+/* A hook calls this at each chance to do harm, and does so if told to. */
+bool kf_strikes(struct kf_fault *fault)
+{
+	if (++fault->chances < fault->nth || (fault->times && fault->hits >= fault->times))
+		return false;
+	fault->hits++;
+	return true;
+}
+
+static void reset(struct kf_fault *fault)
+{
+	fault->ops = U64_MAX;
+	fault->nth = 1;
+	fault->times = 0;
+	fault->chances = 0;
+	fault->hits = 0;
+	for (int i = 0; i < KF_MAX_VALUES; i++)
+		fault->values[i].value = fault->values[i].initial;
+}
+
+static int set_on(void *data, u64 on)
+{
+	struct kf_fault *fault = data;
+
+	spin_lock_irq(&kf_lock);
+	WRITE_ONCE(fault->on, on);
+	if (!on)
+		reset(fault);
+	spin_unlock_irq(&kf_lock);
+	return 0;
+}
+
+DEFINE_DEBUGFS_ATTRIBUTE(on_fops, NULL, set_on, "%llu\n");
+
+static int values_show(struct seq_file *out, void *unused)
+{
+	const struct kf_fault *fault = out->private;
+
+	seq_printf(out, "chances=%llu hits=%llu", fault->chances, fault->hits);
+	for (int i = 0; i < KF_MAX_VALUES && fault->values[i].name; i++)
+		seq_printf(out, " %s=%llu", fault->values[i].name, fault->values[i].value);
+	seq_putc(out, '\n');
+	return 0;
+}
+
+DEFINE_SHOW_ATTRIBUTE(values);
+
+static void publish(struct kf_fault *fault, struct dentry *folder)
+{
+	debugfs_create_file_unsafe("on", 0200, folder, fault, &on_fops);
+	debugfs_create_file("values", 0400, folder, fault, &values_fops);
+	debugfs_create_u64("ops", 0600, folder, &fault->ops);
+	debugfs_create_u64("nth", 0600, folder, &fault->nth);
+	debugfs_create_u64("times", 0600, folder, &fault->times);
+	for (int i = 0; i < KF_MAX_VALUES && fault->values[i].name; i++)
+		debugfs_create_u64(fault->values[i].name, 0600, folder, &fault->values[i].value);
+}
+
+static int add_device(struct ib_device *device)
+{
+	int ret = kf_wrap(device);
+
+	if (!ret && bus && device->ops.driver_id == RDMA_DRIVER_RXE)
+		ret = kf_bus_attach(device);
+	if (ret)
+		pr_warn("leaves %s as it is: %pe\n", dev_name(&device->dev), ERR_PTR(ret));
+	return ret;
+}
+
+static struct ib_client client = {
+	.name = KBUILD_MODNAME,
+	.add = add_device,
+};
+
+/* There is no exit: nothing tells when the last caller has left a wrapper. */
+static int __init kf_init(void)
+{
+	struct dentry *root;
+	int ret;
+
+	ret = ib_register_client(&client);
+	if (ret)
+		return ret;
+
+	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
+	for (int i = 0; kf_faults[i]; i++) {
+		reset(kf_faults[i]);
+		publish(kf_faults[i], debugfs_create_dir(kf_faults[i]->name, root));
+	}
+	kf_exercise_init(root);
+	return 0;
+}
+module_init(kf_init);
+
+MODULE_DESCRIPTION("Faults for software RDMA devices, to test rdma_krping with");
+MODULE_LICENSE("Dual BSD/GPL");

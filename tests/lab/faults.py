@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Drives krp_faults, the module in tests/faults."""
+
+from .guest import Guest, parse_result
+
+FOLDER = "/sys/kernel/debug/krp_faults"
+_OPS = ("write", "read", "send", "recv", "other", "failed")  # enum kf_op
+
+
+class Faults:
+    """The faults of one guest. Switch them on before a run starts."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+        self._on: set[str] = set()
+        if "krp_faults " not in guest.read("/proc/modules"):
+            guest.run("modprobe krp_faults", check=True)
+
+    def on(self, name: str, op: str = "", **settings: int) -> None:
+        """Switches a fault on afresh. `op` limits it to some classes, as in "write,read"."""
+        if op:
+            settings["ops"] = sum(1 << _OPS.index(word) for word in op.split(","))
+        self._on.add(name)
+        writes = [("on", 0), *settings.items(), ("on", 1)]
+        self._guest.run(" && ".join(f"echo {value} > {FOLDER}/{name}/{key}"
+                                    for key, value in writes), check=True)
+
+    def off(self, *names: str) -> None:
+        """Switches off the named faults, or all. This resets their counts."""
+        for name in names or tuple(self._on):
+            self._on.discard(name)
+            if not self._guest.closed:
+                self._guest.put(f"{FOLDER}/{name}/on", b"0")
+
+    def values(self, name: str) -> dict[str, int]:
+        """A fault's settings and counts."""
+        text = self._guest.read(f"{FOLDER}/{name}/values")
+        return {key: int(value) for key, value in parse_result(text).items()}
+
+    def hits(self, name: str) -> int:
+        """How often the fault has struck since it was switched on."""
+        return self.values(name)["hits"]
