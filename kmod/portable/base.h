@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Portable code is written in the kernel's idiom. This header supplies that
+ * idiom to the tool, whose C++ includes these headers inside extern "C".
+ */
+#ifndef _KRP_BASE_H
+#define _KRP_BASE_H
+
+#ifdef __KERNEL__
+
+#include <linux/bits.h>
+#include <linux/ctype.h>
+#include <linux/errno.h>
+#include <linux/inet.h>
+#include <linux/kernel.h>
+#include <linux/log2.h>
+#include <linux/math64.h>
+#include <linux/mm.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/string.h>
+#include <linux/time64.h>
+#include <linux/types.h>
+#include <asm/barrier.h>
+#include <asm/byteorder.h>
+
+/* Peers choose sizes, so an allocation fails before it wakes the OOM killer. */
+#define KRP_GFP (GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
+static inline void *krp_calloc(size_t n, size_t size)
+{
+	return kvcalloc(n, size, KRP_GFP);
+}
+
+static inline void krp_free(void *p)
+{
+	kvfree(p);
+}
+
+#else
+
+#include "base_user.h"
+
+#endif
+
+#include "../../uapi/krping.h"
+
+#endif

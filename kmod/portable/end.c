@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "channel.h"
+#include "engine.h"
+#include "explain.h"
+
+#define KRP_BEAT_NS		(250 * NSEC_PER_MSEC)
+#define KRP_NAP_NS		(25 * NSEC_PER_MSEC)
+/* How long a busy data link can keep the control link waiting. */
+#define KRP_CONTROL_NS		50000
+/* How long a stopped endless run has to finish what it began. */
+#define KRP_GRACE_NS		(300 * NSEC_PER_MSEC)
+/* From a stop until we give up on the peer's result; a stop has 2 s in all. */
+#define KRP_STOP_NS		(900 * NSEC_PER_MSEC)
+
+enum idle { IDLE_NOT, IDLE_SPIN, IDLE_SLEEP };
+
+void krp_forget_failure(struct krp_end *end)
+{
+	memset(&end->result->failure, 0, sizeof(end->result->failure));
+	end->collapsed = false;
+}
+
+static __printf(5, 0) int vfail(struct krp_end *end, enum krp_certainty certainty, int err,
+				const char *next, const char *fmt, va_list args)
+{
+	struct krp_failure *failure = &end->result->failure;
+
+	if (failure->certainty >= certainty)
+		return failure->err;
+	krp_forget_failure(end);
+	krp_failure_vset(failure, err, next, fmt, args);
+	failure->certainty = certainty;
+	failure->end = krp_spec_of(end)->role;
+	snprintf(failure->step, sizeof(failure->step), "%s", end->step);
+	return err;
+}
+
+int krp_fail(struct krp_end *end, int err, const char *next, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	err = vfail(end, KRP_CERTAIN_CAUSE, err, next, fmt, args);
+	va_end(args);
+	return err;
+}
+
+int krp_fail_as(struct krp_end *end, enum krp_certainty certainty, int err, const char *next,
+		const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	err = vfail(end, certainty, err, next, fmt, args);
+	va_end(args);
+	return err;
+}
+
+void krp_debug(struct krp_end *end, const char *fmt, ...)
+{
+	char line[160];
+	struct krp_text text;
+	va_list args;
+
+	if (!krp_has(end, KRP_F_DEBUG) && !krp_engine_debugs())
+		return;
+	text = krp_text_on(line, sizeof(line));
+	krp_text_add(&text, "%s: ", krp_role_name(krp_spec_of(end)->role));
+	va_start(args, fmt);
+	krp_text_vadd(&text, fmt, args);
+	va_end(args);
+	krp_engine_log(end, line);
+}
+
+void krp_enter(struct krp_end *end, const char *step)
+{
+	end->step = step;
+	krp_debug(end, "%s", step);
+}
+
+void krp_set_state(struct krp_result *result, enum krp_state state)
+{
+	/* Publishes the fields that struct krp_result lists for this state. */
+	smp_store_release(&result->state, state);
+}
+
+static bool is_live(const struct krp_link *link)
+{
+	return link->up && !link->broken;
+}
+
+/* Records nothing: the verdict takes the peer's account. */
+static int check_peer(struct krp_end *end)
+{
+	const struct krp_failure *theirs = &end->inbox.failure;
+
+	if (!theirs->err || end->closing)
+		return 0;
+	if (!end->peer_failed_at)
+		end->peer_failed_at = end->now;
+	/* If it saw only an effect, the cause may yet show here. */
+	if (theirs->certainty < KRP_CERTAIN_CAUSE && end->now - end->peer_failed_at < KRP_GRACE_NS)
+		return 0;
+	return theirs->err;
+}
+
+static int check_stop(struct krp_end *end)
+{
+	int why = krp_engine_stopped(end);
+
+	if (!why && !end->inbox.stopped)
+		return 0;
+	if (!end->stop_at)
+		end->stop_at = end->now;
+	if (end->closing) {
+		end->close_by = min_t(u64, end->close_by, end->stop_at + KRP_STOP_NS);
+		return 0;
+	}
+	end->result->stopped = true;
+	if (why != -ESHUTDOWN && end->running && krp_spec_is_endless(krp_spec_of(end)) &&
+	    end->now - end->stop_at < KRP_GRACE_NS)
+		return 0;
+	return krp_explain_stop(end, why ?: -ECANCELED);
+}
+
+static int check_clock(struct krp_end *end)
+{
+	u64 limit = krp_spec_timeout_ms(krp_spec_of(end)) * NSEC_PER_MSEC;
+	bool beats = end->first.channel.ready && !end->result->rping;
+	int ret;
+
+	if (end->timing)
+		krp_set_count(end, KRP_CNT_ELAPSED_NS, end->now - end->started_at);
+	if (beats && end->now - end->beat_at >= min_t(u64, KRP_BEAT_NS, limit / 4)) {
+		end->beat_at = end->now;
+		ret = krp_channel_beat(&end->first);
+		if (ret)
+			return ret;
+	}
+	if (end->closing)
+		return end->now > end->close_by ? krp_explain_timeout(end, true) : 0;
+	if (beats && end->now - end->heard_at > limit)
+		return krp_explain_timeout(end, true);
+	if (end->now - end->worked_at > limit)
+		return krp_explain_timeout(end, end->now - end->heard_at > limit / 2);
+	return 0;
+}
+
+/* Returns how many requests completed. */
+static int serve_link(struct krp_link *link)
+{
+	struct krp_conn_status status;
+	int n;
+
+	if (!is_live(link))
+		return 0;
+	/* Read first: what the peer sent before it left must still be seen. */
+	krp_conn_status(link, &status);
+	n = krp_queue_flush(link) ?: krp_queue_poll(link);
+	if (!n && (status.phase > KRP_PHASE_UP || status.event))
+		n = krp_explain_loss(link);
+	if (n >= 0)
+		n = krp_channel_report(link) ?: n;
+	return n;
+}
+
+static void rest(struct krp_end *end, enum idle idle)
+{
+	bool again = false;
+
+	if (idle == IDLE_SPIN) {
+		krp_engine_relax(end);
+		return;
+	}
+	if (is_live(&end->second))
+		again = krp_conn_arm(&end->second);
+	if (is_live(&end->first))
+		again |= krp_conn_arm(&end->first);
+	if (!again)
+		krp_engine_sleep(end, KRP_NAP_NS);
+}
+
+static int advance(struct krp_end *end, enum idle idle)
+{
+	int data = end->data ? serve_link(end->data) : 0;
+	int control = 0, ret;
+
+	end->now = krp_now();
+	if (data < 0)
+		return data;
+	if (data || idle == IDLE_NOT) {
+		end->work++;
+		end->worked_at = end->now;
+	}
+	if (end->data != &end->first && (!data || end->now - end->polled_at > KRP_CONTROL_NS)) {
+		end->polled_at = end->now;
+		control = serve_link(&end->first);
+		if (control < 0)
+			return control;
+	}
+	end->events += data + control;
+
+	ret = check_peer(end) ?: check_stop(end) ?: check_clock(end);
+	if (!ret && !data && !control && idle != IDLE_NOT)
+		rest(end, idle);
+	return ret;
+}
+
+int krp_step(struct krp_end *end)
+{
+	return advance(end, end->timing && krp_has(end, KRP_REQ_POLL) ? IDLE_SPIN : IDLE_SLEEP);
+}
+
+int krp_spin(struct krp_end *end)
+{
+	return advance(end, IDLE_SPIN);
+}
+
+int krp_tick(struct krp_end *end)
+{
+	return advance(end, IDLE_NOT);
+}
+
+void krp_clock_start(struct krp_end *end)
+{
+	end->running = true;
+	end->timing = true;
+	end->started_cpu = krp_cpu_now();
+	end->now = krp_now();
+	end->started_at = end->now;
+}
+
+void krp_clock_stop(struct krp_end *end)
+{
+	if (!end->timing)
+		return;
+	end->timing = false;
+	krp_set_count(end, KRP_CNT_ELAPSED_NS, krp_now() - end->started_at);
+	krp_set_count(end, KRP_CNT_CPU_NS, krp_cpu_now() - end->started_cpu);
+}
+
+bool krp_more(const struct krp_end *end, u64 begun)
+{
+	const struct krp_spec *spec = krp_spec_of(end);
+
+	if (krp_spec_is_endless(spec))
+		return !end->stop_at && !end->inbox.status.last;
+	if (spec->count && begun >= spec->count)
+		return false;
+	return !spec->duration_ms || end->now - end->started_at < spec->duration_ms * NSEC_PER_MSEC;
+}

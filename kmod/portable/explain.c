@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "explain.h"
+#include "status.h"
+
+#define NEXT_LOW	"use place=low, or mem_mode=fast_reg without local_dma_lkey"
+#define NEXT_PEER_UP	"check that the peer and the link are up, and read the peer's log"
+#define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
+
+/* iWARP flushes a queue pair before it reports the disconnection. */
+#define KRP_DISCONNECT_LAG_NS (500 * NSEC_PER_MSEC)
+
+static bool outranks(const struct krp_end *end, enum krp_certainty certainty)
+{
+	return certainty > end->result->failure.certainty;
+}
+
+static void blame(struct krp_end *end, const struct krp_wr *wr, const struct krp_completion *done)
+{
+	struct krp_failure *failure = &end->result->failure;
+
+	failure->request = wr->req;
+	if (wr->step)
+		snprintf(failure->step, sizeof(failure->step), "%s", wr->step);
+	if (done) {
+		failure->status = done->status;
+		failure->vendor_err = done->vendor_err;
+	}
+}
+
+static bool ends_above_4g(u64 addr, u32 len, u8 rights)
+{
+	return (rights & KRP_RIGHT_DMA_KEY) && addr + len > BIT_ULL(32);
+}
+
+static bool is_high(const struct krp_link *link, const struct krp_wr *wr)
+{
+	return !link->caps.pointers && ends_above_4g(wr->req.addr, wr->req.len, wr->req.rights);
+}
+
+static int removed(struct krp_end *end)
+{
+	return krp_fail(end, -ENODEV, "bring the device back, and start the run again",
+			"device %s was removed", end->result->local.host.device);
+}
+
+/* iWARP completes a WRITE before the peer has accepted it. */
+static const struct krp_wr *latest_write(const struct krp_link *link)
+{
+	const struct krp_ring *sq = &link->sq;
+	u64 back;
+
+	for (back = 1; link->caps.iwarp && back <= min_t(u64, sq->posted, 8); back++) {
+		const struct krp_wr *wr = &sq->wr[(sq->posted - back) & sq->mask];
+
+		if (wr->req.opcode == KRP_WR_WRITE)
+			return wr;
+	}
+	return NULL;
+}
+
+/* The connection has gone. @wr was flushed with it, if not NULL. */
+static int collapsed(struct krp_link *link, const struct krp_wr *wr,
+		     const struct krp_completion *done)
+{
+	const struct krp_status_info *flushed = krp_status_info(KRP_WC_FLUSHED);
+	struct krp_end *end = link->end;
+	struct krp_failure *failure = &end->result->failure;
+	struct krp_conn_status status;
+
+	link->broken = true;
+	krp_conn_status(link, &status);
+	if (status.phase == KRP_PHASE_REMOVED)
+		return removed(end);
+	if (!wr || (wr->flags & KRP_WR_MESSAGE) || wr->req.opcode == KRP_WR_RECV ||
+	    (wr->req.opcode == KRP_WR_INV && latest_write(link))) {
+		wr = latest_write(link);
+		done = NULL;
+	}
+
+	if (link != end->data) {
+		if (!failure->err) {
+			krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
+				    "the peer closed the connection, or it was lost");
+			end->collapsed = true;
+		}
+	} else if (outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST)) {
+		krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO, flushed->next,
+			    "%s", !wr ? "the data connection broke" : done ? flushed->cause :
+			    "it completed and then the connection broke, so the peer likely refused it or one just before it");
+		if (wr)
+			blame(end, wr, done);
+		end->collapsed = true;
+	}
+	failure->event = failure->event ?: status.event;
+	return failure->err;
+}
+
+int krp_explain_loss(struct krp_link *link)
+{
+	return collapsed(link, NULL, NULL);
+}
+
+int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
+			   const struct krp_completion *done)
+{
+	const struct krp_status_info *info = krp_status_info(done->status);
+	bool lost = done->status == KRP_WC_RETRY_EXCEEDED;
+	enum krp_certainty certainty = lost ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_CAUSE;
+	bool high = done->status == KRP_WC_LOCAL_PROTECTION && is_high(link, wr);
+	struct krp_end *end = link->end;
+
+	link->broken = true;
+	if (done->status == KRP_WC_FLUSHED)
+		return collapsed(link, wr, done);
+	if (outranks(end, certainty)) {
+		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : info->next,
+			    "%s", high ? ABOVE_4G : info->cause);
+		blame(end, wr, done);
+	}
+	return end->result->failure.err;
+}
+
+int krp_explain_post(struct krp_link *link, const struct krp_wr *wr, int err)
+{
+	struct krp_end *end = link->end;
+	struct krp_conn_status status;
+	bool high = is_high(link, wr);
+
+	link->broken = true;
+	/* Some drivers refuse all work on a failed queue pair; its completions say why. */
+	krp_conn_status(link, &status);
+	if (link->up && (krp_queue_poll(link) < 0 || status.phase > KRP_PHASE_UP ||
+			 status.event || err == -ENOTCONN || err == -ECONNRESET))
+		return collapsed(link, NULL, NULL);
+	if (outranks(end, KRP_CERTAIN_CAUSE)) {
+		krp_fail(end, -EIO, high ? NEXT_LOW : KRP_NEXT_REPORT,
+			 "the driver refused to post it, with %s (%d)%s", krp_errno_name(err), err,
+			 high ? "; " ABOVE_4G : "");
+		blame(end, wr, NULL);
+	}
+	return end->result->failure.err;
+}
+
+static int refused(struct krp_end *end, const char *addr, const struct krp_conn_status *status)
+{
+	u64 port = krp_spec_of(end)->port;
+
+	switch (status->hello.kind) {
+	case KRP_HELLO_BUSY:
+		return krp_fail(end, -ECONNREFUSED,
+				"try later, or start the server with persist or a higher max_clients=",
+				"the server at %s port %llu has all the clients it takes", addr, port);
+	case KRP_HELLO_DENIED:
+		return krp_fail(end, -ECONNREFUSED, "add this host to the server's allow=",
+				"the server at %s port %llu does not allow this host", addr, port);
+	case KRP_HELLO_BAD_VERSION:
+		return krp_fail(end, -EPROTO, "install the same release at both ends",
+				"the server speaks protocol version %u, and this end %u",
+				status->hello.version, KRP_WIRE_VERSION);
+	default:
+		return krp_fail(end, -ECONNREFUSED,
+				"start the server first and check addr= and port=, or raise wait=",
+				"no server accepts at %s port %llu", addr, port);
+	}
+}
+
+int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *status)
+{
+	struct krp_end *end = link->end;
+	const struct krp_spec *spec = krp_spec_of(end);
+	char addr[KRP_ADDR_TEXT_MAX];
+	struct krp_text text = krp_text_on(addr, sizeof(addr));
+	const char *next = NULL;
+
+	krp_addr_format(&text, &spec->addr);
+	if (krp_addr_is_loopback(&spec->addr))
+		next = "use the RDMA interface's own address: few devices serve a loopback address";
+
+	switch (status->phase) {
+	case KRP_PHASE_NO_DEVICE:
+		return krp_fail(end, -ENODEV,
+				next ?: "check addr=, src_addr= and the route; 'rdma link' must list the interface",
+				"no RDMA device reaches %s (%s)", addr,
+				krp_errno_name(status->detail));
+	case KRP_PHASE_REFUSED:
+		return refused(end, addr, status);
+	case KRP_PHASE_REMOVED:
+		return removed(end);
+	case KRP_PHASE_DOWN:
+		return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, next ?: NEXT_PEER_UP,
+				   "the connection to %s ended as it was made (status %d)", addr,
+				   status->detail);
+	default:
+		return krp_fail(end, -ETIMEDOUT,
+				next ?: "check that ping reaches it, that it has an RDMA device of the same kind, and the firewall",
+				"%s does not answer%s (status %d)", addr,
+				status->phase == KRP_PHASE_NO_ROUTE ? " address resolution" : "",
+				status->detail);
+	}
+}
+
+static const struct krp_wr *oldest_pending(const struct krp_link *link)
+{
+	if (!link || link->sq.done == link->sq.posted)
+		return NULL;
+	return &link->sq.wr[link->sq.done & link->sq.mask];
+}
+
+int krp_explain_timeout(struct krp_end *end, bool silent)
+{
+	const struct krp_wr *wr = oldest_pending(end->data);
+	char limit[24];
+	struct krp_text text = krp_text_on(limit, sizeof(limit));
+
+	if (end->closing)
+		return krp_fail_as(end, KRP_CERTAIN_LOST, -ETIMEDOUT, NEXT_PEER_UP,
+				   "the peer did not send its result");
+	krp_text_seconds(&text, krp_spec_timeout_ms(krp_spec_of(end)));
+	if (silent)
+		return krp_fail_as(end, KRP_CERTAIN_LOST, -ETIMEDOUT,
+				   NEXT_PEER_UP "; if it is only slow, raise timeout=",
+				   "the peer has been silent for %s s", limit);
+	if (!wr)
+		return krp_fail_as(end, KRP_CERTAIN_LOST, -ETIMEDOUT,
+				   "raise timeout= if the hosts are slow; else " KRP_NEXT_REPORT,
+				   "the peer is alive, but nothing has moved for %s s, so data or a completion was lost",
+				   limit);
+	if (outranks(end, KRP_CERTAIN_SUSPECT)) {
+		krp_fail_as(end, KRP_CERTAIN_SUSPECT, -ETIMEDOUT,
+			    "compare the MTU along the path; if it agrees, " KRP_NEXT_REPORT,
+			    "no completion in %s s though the peer is alive, so the driver lost it or large packets are dropped",
+			    limit);
+		blame(end, wr, NULL);
+	}
+	return end->result->failure.err;
+}
+
+int krp_explain_stop(struct krp_end *end, int why)
+{
+	if (why == -ESHUTDOWN)
+		return krp_fail(end, why, "load it again, and repeat the run",
+				"the module is being unloaded");
+	return krp_fail(end, why, "repeat the run and let it finish", "stopped before it finished");
+}
+
+int krp_explain_protocol(struct krp_end *end, const char *fmt, ...)
+{
+	char what[128];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(what, sizeof(what), fmt, args);
+	va_end(args);
+	return krp_fail(end, -EPROTO,
+			"check that the peer is krping-ng, krping or rping; if it is, the device damaged a message",
+			"the peer broke the protocol: %s", what);
+}
+
+bool krp_peer_left(struct krp_end *end)
+{
+	u64 until = krp_now() + KRP_DISCONNECT_LAG_NS;
+	struct krp_conn_status status;
+
+	if (!end->collapsed)
+		return false;
+	if (!end->result->rping)
+		return !krp_heard(end, KRP_MSG_RESULT);
+	for (;;) {
+		krp_conn_status(end->data, &status);
+		if (status.phase > KRP_PHASE_UP || krp_now() > until)
+			return status.phase == KRP_PHASE_DOWN && !status.event;
+		krp_engine_sleep(end, KRP_DISCONNECT_LAG_NS);
+	}
+}
+
+void krp_explain_verdict(struct krp_end *end)
+{
+	const struct krp_failure *theirs = &end->inbox.failure;
+	struct krp_failure *ours = &end->result->failure;
+	int why = krp_engine_stopped(end);
+	u8 event = ours->event ?: theirs->event;
+
+	if (krp_peer_left(end)) {
+		char step[sizeof(ours->step)];
+
+		memcpy(step, ours->step, sizeof(step));
+		krp_forget_failure(end);
+		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, !end->result->rping ? NEXT_PEER_UP :
+			    "read the peer's output; rping's -S and krping's size= must be at least this end's size",
+			    "the peer closed the connection, or it was lost");
+		memcpy(ours->step, step, sizeof(step));
+	}
+	/* A peer that is being unloaded with us has told us nothing new. */
+	if (why == -ESHUTDOWN && (ours->err || theirs->err))
+		krp_explain_stop(end, why);
+
+	if (theirs->certainty > ours->certainty) {
+		*ours = *theirs;
+		/* What ended the run there is, seen from here, a lost peer. */
+		if (ours->err == -ECANCELED || ours->err == -ESHUTDOWN || ours->err == -ENODEV)
+			ours->err = -ECONNRESET;
+	}
+	if (ours->err)
+		ours->event = event;
+}

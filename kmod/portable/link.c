@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "channel.h"
+#include "explain.h"
+#include "link.h"
+
+#define KRP_WAIT_DEFAULT_MS	2000
+#define KRP_RETRY_FIRST_NS	(10 * NSEC_PER_MSEC)
+#define KRP_RETRY_MOST_NS	(200 * NSEC_PER_MSEC)
+
+/* Beside the payload: messages, and a registration or two. */
+#define KRP_SQ_SPARE		(2 * KRP_WIRE_WINDOW)
+#define KRP_RQ_LEAST		128
+#define KRP_RQ_MOST		4096
+
+static bool is_first(const struct krp_link *link)
+{
+	return link == &link->end->first;
+}
+
+static bool receives_payload(const struct krp_link *link)
+{
+	return !is_first(link) && krp_spec_of(link->end)->op == KRP_OP_SEND;
+}
+
+static int make_rings(struct krp_link *link)
+{
+	struct krp_end *end = link->end;
+	u32 depth = is_first(link) ? KRP_SQ_SPARE : krp_spec_of(end)->tx_depth;
+	/* Each queue keeps a place for the engine's drain marker. */
+	u32 most = max_t(u32, min_t(u32, link->caps.max_wr, link->caps.max_cqe / 2), 1) - 1;
+	u32 sq = depth * (krp_has(end, KRP_REQ_REG_PER_IO) ? 3 : 1) + KRP_SQ_SPARE;
+	u32 rq = KRP_WIRE_WINDOW;
+
+	if (depth > most)
+		return krp_fail(end, -EOPNOTSUPP, "use a smaller txdepth=",
+				"a depth of %u is over the %u that %s's queues hold", depth, most,
+				end->result->local.host.device);
+	if (receives_payload(link))
+		rq = clamp_t(u32, 4 * depth, KRP_RQ_LEAST, KRP_RQ_MOST);
+	if (krp_ring_init(&link->sq, min_t(u32, sq, most)) ||
+	    krp_ring_init(&link->rq, min_t(u32, rq, most)))
+		return krp_fail(end, -ENOMEM, KRP_NEXT_MEMORY, "no memory for the queues");
+	return 0;
+}
+
+static int build(struct krp_link *link)
+{
+	struct krp_end *end = link->end;
+
+	/* A client cannot know beforehand that its server is rping. */
+	link->may_carry_payload = !is_first(link) || end->result->rping ||
+				  (krp_is_client(end) && krp_spec_of(end)->test == KRP_TEST_PING);
+	krp_conn_describe(link);
+	return make_rings(link) ?: krp_conn_create(link) ?:
+	       krp_channel_open(link, receives_payload(link));
+}
+
+static bool has_left(struct krp_link *link, enum krp_phase phase, struct krp_conn_status *status)
+{
+	krp_conn_status(link, status);
+	return status->phase > phase;
+}
+
+/* Only a fault of our own is an error here. The peer's answer is in @status. */
+static int attempt(struct krp_link *link, struct krp_conn_status *status)
+{
+	struct krp_end *end = link->end;
+	struct krp_wire_hello hello = is_first(link) ?
+		krp_hello_encode(KRP_HELLO_CONTROL, end->hello.token) :
+		krp_hello_encode(KRP_HELLO_DATA, end->token);
+	int ret;
+
+	ret = krp_tick(end) ?: krp_conn_resolve(link) ?:
+	      krp_await(end, has_left(link, KRP_PHASE_PENDING, status));
+	if (ret || status->phase != KRP_PHASE_RESOLVED)
+		return ret;
+	return build(link) ?: krp_conn_connect(link, &hello) ?:
+	       krp_await(end, has_left(link, KRP_PHASE_RESOLVED, status));
+}
+
+static bool worth_retrying(const struct krp_link *link, const struct krp_conn_status *status)
+{
+	return is_first(link) && status->phase == KRP_PHASE_REFUSED &&
+	       (!status->hello.kind || status->hello.kind == KRP_HELLO_BUSY);
+}
+
+static int pause_for(struct krp_end *end, u64 ns)
+{
+	u64 until = krp_now() + ns;
+	int ret = 0;
+
+	while (!ret && krp_now() < until) {
+		krp_engine_sleep(end, KRP_RETRY_FIRST_NS);
+		ret = krp_tick(end);
+	}
+	return ret;
+}
+
+int krp_link_connect(struct krp_link *link)
+{
+	struct krp_end *end = link->end;
+	u64 wait_ms = krp_spec_of(end)->wait_ms, pause = KRP_RETRY_FIRST_NS, until;
+	struct krp_conn_status status;
+	int ret;
+
+	until = krp_now() + (wait_ms == KRP_UNSET ? KRP_WAIT_DEFAULT_MS : wait_ms) * NSEC_PER_MSEC;
+	for (;;) {
+		ret = attempt(link, &status);
+		if (ret)
+			return ret;
+		/* A server that has already answered and left still has a result to read. */
+		if (status.phase == KRP_PHASE_UP || status.hello.kind == KRP_HELLO_ACCEPT)
+			break;
+		if (!worth_retrying(link, &status) || krp_now() >= until)
+			return krp_explain_connect(link, &status);
+		krp_link_close(link);
+		ret = pause_for(end, pause);
+		if (ret)
+			return ret;
+		pause = min_t(u64, 2 * pause, KRP_RETRY_MOST_NS);
+	}
+
+	if (is_first(link))
+		end->result->rping = status.hello.kind != KRP_HELLO_ACCEPT;
+	end->heard_at = krp_now();
+	end->beat_at = end->heard_at;
+	link->up = true;
+	link->channel.ready = true;
+	return 0;
+}
+
+int krp_link_accept(struct krp_link *link)
+{
+	struct krp_wire_hello hello = krp_hello_encode(KRP_HELLO_ACCEPT, 0);
+	struct krp_end *end = link->end;
+	int ret;
+
+	ret = krp_await(end, krp_conn_adopt(link)) ?: build(link) ?:
+	      krp_conn_accept(link, end->result->rping ? NULL : &hello);
+	link->up = !ret;
+	return ret;
+}
+
+void krp_link_close(struct krp_link *link)
+{
+	if (link->conn)
+		krp_conn_destroy(link);
+	krp_free(link->sq.wr);
+	krp_free(link->rq.wr);
+	*link = (struct krp_link){ .end = link->end };
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "../../uapi/krping_wire.h"
+#include "option_table.h"
+
+#define AT(field) .offset = offsetof(struct krp_spec, field)
+
+/* In the order in which a string is written back. */
+const struct krp_option krp_options[] = {
+	{ .name = "client", .type = KRP_OPT_ROLE, .value = KRP_ROLE_CLIENT },
+	{ .name = "server", .type = KRP_OPT_ROLE, .value = KRP_ROLE_SERVER },
+	{ .name = "loopback", .type = KRP_OPT_ROLE, .value = KRP_ROLE_LOOPBACK },
+	{ .name = "addr", .aliases = { "addr6" }, .type = KRP_OPT_ADDR, AT(addr),
+	  .example = "192.0.2.1" },
+	{ .name = "port", .type = KRP_OPT_NUMBER, AT(port), .min = 1, .max = 65535,
+	  .example = "7174" },
+	{ .name = "src_addr", .type = KRP_OPT_ADDR, AT(src_addr), .example = "192.0.2.2" },
+
+	{ .name = "ping", .aliases = { "rping" }, .type = KRP_OPT_TEST, .value = KRP_TEST_PING },
+	{ .name = "bw", .type = KRP_OPT_TEST, .value = KRP_TEST_BW },
+	{ .name = "lat", .type = KRP_OPT_TEST, .value = KRP_TEST_LAT },
+	{ .name = "wlat", .type = KRP_OPT_TEST, .value = KRP_TEST_LAT, .op = KRP_OP_WRITE },
+	{ .name = "rlat", .type = KRP_OPT_TEST, .value = KRP_TEST_LAT, .op = KRP_OP_READ },
+	{ .name = "reg", .type = KRP_OPT_TEST, .value = KRP_TEST_REG },
+	{ .name = "fr", .type = KRP_OPT_TEST, .value = KRP_TEST_REG, .flags = KRP_REQ_RANDOM_LEN },
+	{ .name = "test", .type = KRP_OPT_TEST_NAME, .example = "ping" },
+	{ .name = "op", .type = KRP_OPT_CHOICE, AT(op),
+	  .choices = { NULL, "write", "read", "send" }, .example = "write" },
+
+	{ .name = "mem_mode", .type = KRP_OPT_MODE, AT(mode), .example = "fast_reg" },
+	{ .name = "dmamr", .type = KRP_OPT_MODE_WORD, .value = KRP_MODE_DMA_MR },
+	{ .name = "peer_mem_mode", .type = KRP_OPT_MODE, AT(peer_mode), .example = "fast_reg" },
+	{ .name = "place", .type = KRP_OPT_CHOICE, AT(place),
+	  .choices = { NULL, "low", "high" }, .example = "low" },
+	{ .name = "local_dma_lkey", .aliases = { "stag0" }, .type = KRP_OPT_FLAG,
+	  .flags = KRP_REQ_LOCAL_DMA_LKEY },
+	{ .name = "server_inv", .aliases = { "server_invalidate" }, .type = KRP_OPT_FLAG,
+	  .flags = KRP_REQ_SERVER_INV },
+	{ .name = "read_inv", .type = KRP_OPT_FLAG, .flags = KRP_REQ_READ_INV },
+	{ .name = "reg_per_io", .type = KRP_OPT_FLAG, .flags = KRP_REQ_REG_PER_IO },
+
+	{ .name = "size", .type = KRP_OPT_SIZE, AT(size), .min = 1, .max = KRP_SIZE_MAX,
+	  .example = "64K" },
+	{ .name = "count", .type = KRP_OPT_NUMBER, AT(count), .max = KRP_COUNT_MAX,
+	  .example = "100" },
+	{ .name = "duration", .type = KRP_OPT_SECONDS, AT(duration_ms), .max = KRP_TIME_MAX_MS,
+	  .example = "2" },
+	{ .name = "txdepth", .aliases = { "tx_depth" }, .type = KRP_OPT_NUMBER, AT(tx_depth),
+	  .min = 1, .max = KRP_DEPTH_MAX, .example = "64" },
+	{ .name = "tos", .type = KRP_OPT_NUMBER, AT(tos), .max = 255, .example = "0x68" },
+	{ .name = "duplex", .type = KRP_OPT_FLAG, .flags = KRP_REQ_DUPLEX },
+	{ .name = "poll", .type = KRP_OPT_FLAG, .flags = KRP_REQ_POLL },
+	{ .name = "inline", .type = KRP_OPT_FLAG, .flags = KRP_REQ_INLINE },
+	{ .name = "validate", .type = KRP_OPT_FLAG, .flags = KRP_REQ_VALIDATE },
+	{ .name = "verbose", .type = KRP_OPT_FLAG, .flags = KRP_F_VERBOSE },
+	{ .name = "debug", .type = KRP_OPT_FLAG, .flags = KRP_F_DEBUG },
+	{ .name = "wait", .type = KRP_OPT_SECONDS, AT(wait_ms), .max = KRP_TIME_MAX_MS,
+	  .example = "30" },
+	{ .name = "timeout", .type = KRP_OPT_SECONDS, AT(timeout_ms), .min = KRP_TIMEOUT_MIN_MS,
+	  .max = KRP_TIMEOUT_MAX_MS, .example = "10" },
+
+	{ .name = "persist", .type = KRP_OPT_FLAG, .flags = KRP_F_PERSIST },
+	{ .name = "allow", .type = KRP_OPT_NET, .example = "192.0.2.0/24" },
+	{ .name = "max_clients", .type = KRP_OPT_NUMBER, AT(max_clients), .min = 1,
+	  .max = KRP_CLIENTS_MAX, .example = "16" },
+	{ .name = "max_mem", .type = KRP_OPT_SIZE, AT(max_mem), .max = 1ULL << 50,
+	  .example = "1G" },
+	{}
+};
+
+#define P2PMEM	"krping's p2pmem branch"
+#define PRIVATE	"a private fork of krping"
+#define DROP	"remove it"
+
+const struct krp_foreign_option krp_foreign_options[] = {
+	{ "offset", P2PMEM, "remove it; buffers start on a page boundary" },
+	{ "random", P2PMEM, "remove it; fr,validate moves data of random lengths" },
+	{ "use_p2pmem", P2PMEM, DROP },
+	{ "srq", "the krperf fork", DROP },
+	{ "from", "a research fork of krping", "remove it, and run once for each size=" },
+	{ "node_ID", PRIVATE, DROP },
+	{ "n_nodes", PRIVATE, DROP },
+	{ "total_pages", PRIVATE, DROP },
+	{ "writeOut_buff", PRIVATE, DROP },
+	{ "readIn_buff", PRIVATE, DROP },
+	{ "proc_name", PRIVATE, DROP },
+	{ "foo", PRIVATE, DROP },
+	{}
+};

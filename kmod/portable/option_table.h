@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Every option, for the parser, the formatter and the manual's test. */
+#ifndef _KRP_OPTION_TABLE_H
+#define _KRP_OPTION_TABLE_H
+
+#include "spec.h"
+
+enum krp_option_type {
+	KRP_OPT_ROLE,		/* a bare word that sets the role to @value */
+	KRP_OPT_TEST,		/* one that sets the test, and maybe @op or @flags */
+	KRP_OPT_FLAG,		/* one that sets @flags */
+	KRP_OPT_MODE_WORD,	/* one that sets the mode to @value */
+	KRP_OPT_NUMBER,		/* the rest take a value */
+	KRP_OPT_SIZE,
+	KRP_OPT_SECONDS,
+	KRP_OPT_ADDR,
+	KRP_OPT_NET,
+	KRP_OPT_MODE,
+	KRP_OPT_CHOICE,		/* a word of @choices, stored as its index */
+	KRP_OPT_TEST_NAME,	/* a word of type KRP_OPT_TEST */
+};
+
+struct krp_option {
+	const char *name;
+	const char *aliases[2];
+	enum krp_option_type type;
+	size_t offset;		/* in struct krp_spec */
+	u64 min, max;
+	u32 flags;
+	u8 value;
+	u8 op;
+	const char *choices[4];
+	const char *example;	/* of a value */
+};
+
+/* An option of another krping that this one does not have. */
+struct krp_foreign_option {
+	const char *name;
+	const char *origin;
+	const char *next;
+};
+
+/* Both end with a row that has no name. */
+extern const struct krp_option krp_options[];
+extern const struct krp_foreign_option krp_foreign_options[];
+
+#endif

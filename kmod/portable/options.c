@@ -1,0 +1,325 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* From an option string to a spec. */
+#include "number.h"
+#include "option_table.h"
+#include "options.h"
+
+struct parser {
+	struct krp_spec *spec;
+	struct krp_failure *failure;
+	const struct krp_option *test;	/* the word that chose the test */
+	char next[128];
+	char string[];
+};
+
+/* Case, and the difference between - and _, do not count. */
+static bool same_name(const char *typed, const char *known)
+{
+	for (; *typed && *known; typed++, known++)
+		if ((*typed == '-' ? '_' : tolower((u8)*typed)) != tolower((u8)*known))
+			return false;
+	return *typed == *known;
+}
+
+static const struct krp_option *find_option(const char *name)
+{
+	const struct krp_option *opt;
+	size_t i;
+
+	for (opt = krp_options; opt->name; opt++) {
+		if (same_name(name, opt->name))
+			return opt;
+		for (i = 0; i < ARRAY_SIZE(opt->aliases) && opt->aliases[i]; i++)
+			if (same_name(name, opt->aliases[i]))
+				return opt;
+	}
+	return NULL;
+}
+
+static bool takes_value(const struct krp_option *opt)
+{
+	return opt->type >= KRP_OPT_NUMBER;
+}
+
+static void suggest(struct krp_text *next, const char *name)
+{
+	const struct krp_option *opt, *best = krp_options;
+	enum krp_mode mode = krp_mode_by_name(name);
+	unsigned int least = ~0U;
+
+	if (mode) {
+		krp_text_add(next, "did you mean mem_mode=%s?", krp_modes[mode].name);
+		return;
+	}
+	if (strpbrk(name, " \t")) {
+		krp_text_add(next, "put commas between options, not spaces");
+		return;
+	}
+	for (opt = krp_options; opt->name; opt++) {
+		unsigned int distance = krp_edit_distance(name, opt->name);
+
+		/* "address" and "val" are nearer than their edits suggest. */
+		if (strlen(name) > 2 &&
+		    !strncasecmp(name, opt->name, min_t(size_t, strlen(name), strlen(opt->name))))
+			distance = min_t(unsigned int, distance, 2);
+		if (distance < least) {
+			least = distance;
+			best = opt;
+		}
+	}
+	if (least <= 1 + strlen(name) / 3)
+		krp_text_add(next, "did you mean %s%s?", best->name, takes_value(best) ? "=" : "");
+	else
+		krp_text_add(next, "the nearest is %s%s; docs/options.md lists them all",
+			     best->name, takes_value(best) ? "=" : "");
+}
+
+static int unknown_option(struct parser *p, const char *name)
+{
+	struct krp_text next = krp_text_on(p->next, sizeof(p->next));
+	const struct krp_foreign_option *foreign;
+
+	for (foreign = krp_foreign_options; foreign->name; foreign++)
+		if (same_name(name, foreign->name))
+			return krp_failure_set(p->failure, -EINVAL, foreign->next,
+					       "option '%s' belongs to %s, and is not supported",
+					       foreign->name, foreign->origin);
+	suggest(&next, name);
+	return krp_failure_set(p->failure, -EINVAL, p->next, "unknown option '%.64s'", name);
+}
+
+static int bad_value(struct parser *p, const struct krp_option *opt, const char *value,
+		     const char *why)
+{
+	if (!p->next[0])
+		snprintf(p->next, sizeof(p->next), "%swrite it as in %s=%s",
+			 strchr(value, '=') ? "put commas between options, and " : "", opt->name,
+			 opt->example);
+	return krp_failure_set(p->failure, -EINVAL, p->next, "%s=%.64s %s", opt->name, value, why);
+}
+
+static void *field_of(struct parser *p, const struct krp_option *opt)
+{
+	return (char *)p->spec + opt->offset;
+}
+
+static void add_limit(struct krp_text *text, const struct krp_option *opt, u64 limit)
+{
+	if (opt->type == KRP_OPT_SIZE)
+		krp_text_size(text, limit);
+	else if (opt->type == KRP_OPT_SECONDS)
+		krp_text_seconds(text, limit);
+	else
+		krp_text_add(text, "%llu", limit);
+}
+
+static int set_number(struct parser *p, const struct krp_option *opt, const char *value,
+		      int (*parse)(const char *s, u64 *number), const char *not_one)
+{
+	struct krp_text next;
+	u64 number;
+	int ret = parse(value, &number);
+
+	if (ret == -EINVAL)
+		return bad_value(p, opt, value, not_one);
+	if (!ret && number >= opt->min && number <= opt->max) {
+		*(u64 *)field_of(p, opt) = number;
+		return 0;
+	}
+	next = krp_text_on(p->next, sizeof(p->next));
+	krp_text_add(&next, "give %s= a value from ", opt->name);
+	add_limit(&next, opt, opt->min);
+	krp_text_add(&next, " to ");
+	add_limit(&next, opt, opt->max);
+	return bad_value(p, opt, value, "is out of range");
+}
+
+static int set_mode(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	unsigned int mode = krp_mode_by_name(value);
+	struct krp_text next;
+
+	*(u8 *)field_of(p, opt) = mode;
+	if (mode)
+		return 0;
+	next = krp_text_on(p->next, sizeof(p->next));
+	for (mode = KRP_MODE_NONE + 1; mode < KRP_NUM_MODES; mode++)
+		krp_text_add(&next, "%s%s", next.len ? ", " : "use one of ", krp_modes[mode].name);
+	return bad_value(p, opt, value, "is not a memory mode");
+}
+
+static int store_choice(struct parser *p, const struct krp_option *opt, u8 choice)
+{
+	u8 *field = field_of(p, opt);
+
+	/* wlat and rlat give an op too, and must not lose it unnoticed. */
+	if (*field && *field != choice)
+		return krp_failure_set(p->failure, -EINVAL, "keep one of them",
+				       "the options ask for both %s=%s and %s=%s", opt->name,
+				       opt->choices[*field], opt->name, opt->choices[choice]);
+	*field = choice;
+	return 0;
+}
+
+static int set_choice(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	struct krp_text next;
+	size_t i;
+
+	for (i = 1; i < ARRAY_SIZE(opt->choices) && opt->choices[i]; i++)
+		if (!strcasecmp(value, opt->choices[i]))
+			return store_choice(p, opt, i);
+	next = krp_text_on(p->next, sizeof(p->next));
+	for (i = 1; i < ARRAY_SIZE(opt->choices) && opt->choices[i]; i++)
+		krp_text_add(&next, "%s%s", next.len ? ", " : "use one of ", opt->choices[i]);
+	return bad_value(p, opt, value, "is not a choice");
+}
+
+static int set_test(struct parser *p, const struct krp_option *opt)
+{
+	if (p->test && (p->test->value != opt->value || p->test->flags != opt->flags))
+		return krp_failure_set(p->failure, -EINVAL, "run them one after the other",
+				       "%s and %s are two kinds of run", p->test->name, opt->name);
+	p->test = opt;
+	p->spec->test = opt->value;
+	p->spec->flags |= opt->flags;
+	return opt->op ? store_choice(p, find_option("op"), opt->op) : 0;
+}
+
+static int add_network(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	struct krp_spec *spec = p->spec;
+
+	if (spec->num_allowed == KRP_ALLOW_MAX)
+		return krp_failure_set(p->failure, -EINVAL, "use fewer, wider networks",
+				       "allow= is given more than %d times", KRP_ALLOW_MAX);
+	if (krp_net_parse(&spec->allowed[spec->num_allowed++], value))
+		return bad_value(p, opt, value, "is not a network");
+	return 0;
+}
+
+static int apply(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	const struct krp_option *test;
+
+	switch (opt->type) {
+	case KRP_OPT_ROLE:
+		p->spec->role = opt->value;
+		break;
+	case KRP_OPT_TEST:
+		return set_test(p, opt);
+	case KRP_OPT_FLAG:
+		p->spec->flags |= opt->flags;
+		break;
+	case KRP_OPT_MODE_WORD:
+		p->spec->mode = opt->value;
+		break;
+	case KRP_OPT_NUMBER:
+		return set_number(p, opt, value, krp_parse_number,
+				  "is not a whole number (0x starts hex, and 0 octal)");
+	case KRP_OPT_SIZE:
+		return set_number(p, opt, value, krp_parse_size,
+				  "is not a whole number of bytes, K, M or G");
+	case KRP_OPT_SECONDS:
+		return set_number(p, opt, value, krp_parse_seconds, "is not a number of seconds");
+	case KRP_OPT_ADDR:
+		if (krp_addr_parse(field_of(p, opt), value))
+			return bad_value(p, opt, value, "is not an IPv4 or IPv6 address");
+		break;
+	case KRP_OPT_NET:
+		return add_network(p, opt, value);
+	case KRP_OPT_MODE:
+		return set_mode(p, opt, value);
+	case KRP_OPT_CHOICE:
+		return set_choice(p, opt, value);
+	case KRP_OPT_TEST_NAME:
+		test = find_option(value);
+		if (!test || test->type != KRP_OPT_TEST)
+			return bad_value(p, opt, value, "is not ping, bw, lat, wlat, rlat, reg or fr");
+		return set_test(p, test);
+	}
+	return 0;
+}
+
+static bool is_blank(char c)
+{
+	return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static char *trim(char *s)
+{
+	size_t len;
+
+	while (is_blank(*s))
+		s++;
+	for (len = strlen(s); len && is_blank(s[len - 1]); len--)
+		s[len - 1] = '\0';
+	return s;
+}
+
+static int parse_item(struct parser *p, char *item)
+{
+	const char *name = trim(strsep(&item, "="));
+	const char *value = item ? trim(item) : "";
+	const struct krp_option *opt = find_option(name);
+
+	if (!*name && !item)
+		return 0;
+	if (!opt)
+		return unknown_option(p, name);
+	if (takes_value(opt) && !*value)
+		return bad_value(p, opt, "", "needs a value");
+	if (!takes_value(opt) && item) {
+		snprintf(p->next, sizeof(p->next), "write a bare %s, or leave it out", opt->name);
+		return krp_failure_set(p->failure, -EINVAL, p->next, "option '%s' takes no value%s",
+				       opt->name, strcmp(opt->name, "fr") ? "" :
+				       ": the numbered fr= tests belong to FreeBSD's krping");
+	}
+	return apply(p, opt, value);
+}
+
+static int parse_items(struct parser *p, size_t len)
+{
+	char *rest = p->string;
+	int ret = 0;
+
+	/* C programs write their terminator, and editors a byte-order mark. */
+	while (len && !rest[len - 1])
+		len--;
+	if (strlen(rest) != len)
+		return krp_failure_set(p->failure, -EINVAL, "save the options as ASCII or UTF-8",
+				       "the options contain a NUL byte");
+	if (!strncmp(rest, "\xef\xbb\xbf", 3))
+		rest += 3;
+	if (strpbrk(rest, "\"'") || strstr(rest, "\xe2\x80\x9c") || strstr(rest, "\xe2\x80\x98"))
+		return krp_failure_set(p->failure, -EINVAL,
+				       "use one pair of plain quotes, which the shell removes",
+				       "the options contain a quote character");
+	while (rest && !ret)
+		ret = parse_item(p, strsep(&rest, ","));
+	return ret;
+}
+
+int krp_options_parse(struct krp_spec *spec, const char *string, size_t len,
+		      enum krp_engine engine, struct krp_failure *failure)
+{
+	struct parser *p;
+	int ret;
+
+	*spec = krp_spec_defaults;
+	if (len > KRP_OPTIONS_MAX)
+		return krp_failure_set(failure, -EINVAL, "write one run's options at a time",
+				       "the options are longer than the limit of %d bytes",
+				       KRP_OPTIONS_MAX);
+	p = krp_calloc(1, sizeof(*p) + len + 1);
+	if (!p)
+		return krp_failure_set(failure, -ENOMEM, "free some memory and try again",
+				       "no memory to parse the options");
+	p->spec = spec;
+	p->failure = failure;
+	if (len)
+		memcpy(p->string, string, len);
+	ret = parse_items(p, len);
+	krp_free(p);
+	return ret ?: krp_spec_check(spec, engine, failure);
+}

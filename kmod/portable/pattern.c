@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "pattern.h"
+
+#define KRP_FILLER_FIRST	'A'
+#define KRP_FILLER_PERIOD	58
+#define KRP_GOLDEN		0x9e3779b97f4a7c15ULL
+
+/* A bijection whose output looks unrelated to its input. */
+u64 krp_mix(u64 x)
+{
+	x = (x ^ (x >> 32)) * KRP_GOLDEN;
+	x = (x ^ (x >> 29)) * KRP_GOLDEN;
+	return x ^ (x >> 32);
+}
+
+static void fill_text(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
+{
+	char head[40];
+	u64 head_len = snprintf(head, sizeof(head), "rdma-ping-%llu: ", pattern->round);
+	size_t i = 0;
+	u32 filler;
+
+	for (; i < len && offset + i < head_len; i++)
+		data[i] = head[offset + i];
+	div_u64_rem(pattern->round + offset + i - head_len, KRP_FILLER_PERIOD, &filler);
+	for (; i < len; i++) {
+		data[i] = KRP_FILLER_FIRST + filler;
+		if (++filler == KRP_FILLER_PERIOD)
+			filler = 0;
+	}
+	if (offset + len == pattern->text_len)
+		data[len - 1] = '\0';
+}
+
+static __le64 noise_word(u64 key, u64 offset)
+{
+	u64 x = (key + offset / 8) * KRP_GOLDEN;
+
+	return cpu_to_le64(x ^ (x >> 29));
+}
+
+static void fill_noise(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
+{
+	u64 key = krp_mix(pattern->seed + krp_mix(pattern->round));
+
+	while (len) {
+		size_t skip = offset % 8, n = min_t(size_t, len, 8 - skip);
+		__le64 word = noise_word(key, offset);
+
+		/* A constant length makes the usual case one store. */
+		if (n == 8)
+			memcpy(data, &word, 8);
+		else
+			memcpy(data, (u8 *)&word + skip, n);
+		data += n;
+		offset += n;
+		len -= n;
+	}
+}
+
+void krp_pattern_fill(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
+{
+	size_t text = 0;
+
+	if (offset < pattern->text_len && len) {
+		text = min_t(u64, len, pattern->text_len - offset);
+		fill_text(pattern, data, offset, text);
+	}
+	fill_noise(pattern, data + text, offset + text, len - text);
+}
+
+/* Adds to @mismatch, so that a message can be compared in parts. */
+void krp_pattern_compare(const struct krp_pattern *pattern, const u8 *data, u64 offset, size_t len,
+			 struct krp_mismatch *mismatch)
+{
+	u8 expected[512];
+	size_t done, n, i;
+
+	for (done = 0; done < len; done += n) {
+		n = min_t(size_t, len - done, sizeof(expected));
+		krp_pattern_fill(pattern, expected, offset + done, n);
+		if (!memcmp(expected, data + done, n))
+			continue;
+		for (i = 0; i < n; i++) {
+			size_t at = done + i;
+
+			if (expected[i] == data[at] || mismatch->bad++)
+				continue;
+			mismatch->offset = offset + at;
+			mismatch->shown = min_t(size_t, len - at, KRP_MISMATCH_SHOWN);
+			krp_pattern_fill(pattern, mismatch->expected, offset + at, mismatch->shown);
+			memcpy(mismatch->found, data + at, mismatch->shown);
+		}
+	}
+}

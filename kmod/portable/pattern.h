@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Payload that shows when a byte is wrong, misplaced or left from before. */
+#ifndef _KRP_PATTERN_H
+#define _KRP_PATTERN_H
+
+#include "base.h"
+
+/* A ping starts with this much of rping's text, which verbose shows. */
+#define KRP_PING_TEXT		64
+#define KRP_MISMATCH_SHOWN	8
+
+/* One message: rping's text for @round up to @text_len, then noise from @seed. */
+struct krp_pattern {
+	u64 seed;
+	u64 round;
+	u64 text_len;
+};
+
+struct krp_mismatch {
+	u64 bad;		/* bytes that differ */
+	u64 offset;		/* of the first */
+	u8 shown;
+	u8 expected[KRP_MISMATCH_SHOWN];
+	u8 found[KRP_MISMATCH_SHOWN];
+};
+
+/* @data holds the @len bytes at @offset of the message. */
+void krp_pattern_fill(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len);
+void krp_pattern_compare(const struct krp_pattern *pattern, const u8 *data, u64 offset, size_t len,
+			 struct krp_mismatch *mismatch);
+
+u64 krp_mix(u64 x);
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Patterns in and out of a buffer that the device owns before and after. */
+#ifndef _KRP_PAYLOAD_H
+#define _KRP_PAYLOAD_H
+
+#include "engine.h"
+#include "pattern.h"
+
+/* Message @round of those that we, or the peer, produce. */
+struct krp_pattern krp_payload_pattern(const struct krp_end *end, bool ours, u64 round);
+
+/* A power of two: at least @wanted, if that many fit in KRP_SLOTS_BYTES. */
+u32 krp_slots_for(u64 size, u32 wanted);
+
+int krp_payload_fill(struct krp_buf *buf, const struct krp_pattern *pattern, u64 len);
+/* -EBADMSG unless the @len bytes at @offset are @pattern. */
+int krp_payload_check(struct krp_buf *buf, u64 offset, const struct krp_pattern *pattern, u64 len);
+/* For data whose last byte has been seen, which on some devices is not the last to land. */
+int krp_payload_check_landing(struct krp_buf *buf, const struct krp_pattern *pattern, u64 len);
+
+static inline void krp_payload_done(struct krp_end *end, u64 messages, u64 bytes)
+{
+	krp_count(end, KRP_CNT_MESSAGES, messages);
+	krp_count(end, KRP_CNT_BYTES, bytes);
+}
+
+#endif

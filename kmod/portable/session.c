@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "channel.h"
+#include "explain.h"
+#include "link.h"
+#include "messages.h"
+#include "run/runs.h"
+#include "session.h"
+
+/* How long a failed end waits for the other's account. */
+#define KRP_ACCOUNT_MS 3000
+
+static int (* const runs[KRP_NUM_TESTS])(struct krp_end *end) = {
+	[KRP_TEST_PING] = krp_run_ping,
+	[KRP_TEST_BW] = krp_run_bandwidth,
+	[KRP_TEST_LAT] = krp_run_latency,
+	[KRP_TEST_REG] = krp_run_registration,
+};
+
+static int join_rping(struct krp_end *end)
+{
+	const struct krp_spec *spec = krp_spec_of(end);
+
+	end->data = &end->first;
+	if (spec->test != KRP_TEST_PING || spec->peer_mode)
+		return krp_fail(end, -EOPNOTSUPP, "run krping-ng at both ends, or use loopback",
+				"the server speaks rping's protocol, which has no %s",
+				spec->peer_mode ? "peer_mem_mode" : "run but ping");
+	return 0;
+}
+
+static int meet_server(struct krp_end *end)
+{
+	struct krp_spec *spec = &end->result->spec;
+	int ret;
+
+	krp_enter(end, "connecting");
+	ret = krp_link_connect(&end->first);
+	if (ret || end->result->rping)
+		return ret ?: join_rping(end);
+
+	krp_enter(end, "agreeing on the run");
+	end->seed = get_random_u64();
+	ret = krp_send_request(end) ?: krp_await(end, krp_heard(end, KRP_MSG_REPLY));
+	if (ret)
+		return ret;
+	/* Of what a server may add, only this is the client's business. */
+	if (spec->test == KRP_TEST_PING && krp_mode_is(spec->mode, KRP_MODE_SERVER_INV))
+		spec->flags |= end->inbox.asked.flags & KRP_REQ_SERVER_INV;
+
+	krp_enter(end, "making the data connection");
+	end->data = &end->second;
+	return krp_link_connect(end->data) ?: krp_channel_beat(end->data);
+}
+
+static int agree(struct krp_end *end)
+{
+	struct krp_failure *failure = &end->result->failure;
+	int ret = krp_await(end, krp_heard(end, KRP_MSG_REQUEST));
+
+	if (ret)
+		return ret;
+	ret = krp_spec_serve(&end->result->spec, &end->inbox.asked, end->engine, failure);
+	if (ret) {
+		failure->end = KRP_ROLE_SERVER;
+		snprintf(failure->step, sizeof(failure->step), "%s", end->step);
+		return ret;
+	}
+	end->token = get_random_u64();
+	krp_engine_expect(end);
+	return krp_tick(end) ?: krp_send_reply(end);
+}
+
+static int meet_client(struct krp_end *end)
+{
+	int ret;
+
+	krp_enter(end, "accepting a client");
+	end->result->rping = end->hello.kind == KRP_HELLO_NONE;
+	if (end->result->rping) {
+		krp_spec_serve_rping(&end->result->spec, end->engine);
+		end->data = &end->first;
+		return krp_link_accept(&end->first);
+	}
+	ret = krp_link_accept(&end->first);
+	if (ret)
+		return ret;
+
+	krp_enter(end, "agreeing on the run");
+	ret = agree(end);
+	if (ret)
+		return ret;
+
+	krp_enter(end, "making the data connection");
+	end->data = &end->second;
+	return krp_link_accept(end->data) ?: krp_await(end, end->data->channel.ready);
+}
+
+static void run(struct krp_end *end)
+{
+	struct krp_result *result = end->result;
+	struct krp_link *data = end->data;
+
+	result->local.mode = result->spec.mode;
+	krp_set_state(result, KRP_STATE_RUNNING);
+	if (!runs[result->spec.test](end) && !data->broken) {
+		krp_enter(end, "invalidating its keys");
+		if (!krp_conn_revoke_deferred(data))
+			krp_queue_wait(data, data->sq.added);
+	}
+	krp_clock_stop(end);
+}
+
+static void exchange_results(struct krp_end *end)
+{
+	struct krp_link *control = &end->first;
+	struct krp_result *result = end->result;
+	u64 ms = krp_spec_timeout_ms(&result->spec);
+
+	if (result->rping || !control->up || control->broken || !control->channel.ready)
+		return;
+	krp_enter(end, "exchanging results");
+	end->second.broken = true;
+	end->closing = true;
+	if (result->failure.err)
+		ms = min_t(u64, ms, KRP_ACCOUNT_MS);
+	end->close_by = krp_now() + ms * NSEC_PER_MSEC;
+
+	/* Disconnecting before our result has left would flush it. */
+	if (!krp_send_result(end) && !krp_await(end, krp_heard(end, KRP_MSG_RESULT)))
+		krp_queue_wait(control, control->sq.added);
+}
+
+/* Being stopped is how an endless run ends. */
+static void forgive_stop(struct krp_end *end)
+{
+	struct krp_result *result = end->result;
+
+	if (result->failure.err == -ECANCELED && end->running && krp_spec_is_endless(&result->spec))
+		krp_forget_failure(end);
+}
+
+static void conclude(struct krp_end *end)
+{
+	bool passed;
+
+	forgive_stop(end);
+	passed = !end->result->failure.err;
+	exchange_results(end);
+	/* With both results in, it does not matter who hangs up first. */
+	if (passed && krp_heard(end, KRP_MSG_RESULT))
+		krp_forget_failure(end);
+	krp_explain_verdict(end);
+}
+
+int krp_session(struct krp_end *end)
+{
+	struct krp_result *result = end->result;
+	int ret;
+
+	end->first.end = end;
+	end->second.end = end;
+	end->now = krp_now();
+	end->worked_at = end->now;
+	end->heard_at = end->now;
+	krp_set_state(result, KRP_STATE_CONNECTING);
+
+	if (krp_is_client(end)) {
+		ret = meet_server(end);
+	} else {
+		ret = meet_client(end);
+		krp_engine_connected(end);
+	}
+	if (!ret)
+		run(end);
+	conclude(end);
+
+	krp_set_state(result, KRP_STATE_CLOSING);
+	krp_engine_decided(end);
+	krp_enter(end, "disconnecting");
+	krp_link_close(&end->second);
+	krp_link_close(&end->first);
+	krp_free(end->inbox.keys.piece);
+	return result->failure.err;
+}

@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Which options go together, and how a server's own meet its client's. */
+#include "../../uapi/krping_wire.h"
+#include "spec.h"
+
+#define KRP_TIMEOUT_DEFAULT_MS	10000
+/* The longest that a client can ask a server to wait for it. */
+#define KRP_TIMEOUT_PEER_MS	60000
+
+const struct krp_spec krp_spec_defaults = {
+	.size = 64,
+	.tx_depth = 64,
+	.tos = KRP_UNSET,
+	.wait_ms = KRP_UNSET,
+	.timeout_ms = KRP_UNSET,
+	.max_clients = 256,
+};
+
+const char *krp_test_name(enum krp_test test)
+{
+	static const char * const names[KRP_NUM_TESTS] = { "ping", "bw", "lat", "reg" };
+
+	return test < KRP_NUM_TESTS ? names[test] : "unknown";
+}
+
+const char *krp_op_name(enum krp_op op)
+{
+	static const char * const names[KRP_NUM_OPS] = { "none", "write", "read", "send" };
+
+	return op < KRP_NUM_OPS ? names[op] : "unknown";
+}
+
+u64 krp_spec_timeout_ms(const struct krp_spec *spec)
+{
+	return spec->timeout_ms == KRP_UNSET ? KRP_TIMEOUT_DEFAULT_MS : spec->timeout_ms;
+}
+
+/* Whether this host's memory would be in @mode, at either end of a loopback run. */
+bool krp_spec_uses(const struct krp_spec *spec, enum krp_mode mode)
+{
+	return spec->mode == mode || (spec->role == KRP_ROLE_LOOPBACK && spec->peer_mode == mode);
+}
+
+bool krp_spec_allows(const struct krp_spec *spec, const struct krp_addr *peer)
+{
+	unsigned int i;
+
+	for (i = 0; i < spec->num_allowed; i++)
+		if (krp_net_contains(&spec->allowed[i], peer))
+			return true;
+	return !spec->num_allowed;
+}
+
+static int invalid(struct krp_failure *failure, const char *cause, const char *next)
+{
+	return krp_failure_set(failure, -EINVAL, next, "%s", cause);
+}
+
+static int check_engine(enum krp_mode mode, enum krp_engine engine, struct krp_failure *failure)
+{
+	if (!mode || (krp_modes[mode].engines & engine))
+		return 0;
+	return krp_failure_set(failure, -EOPNOTSUPP,
+			       engine == KRP_ENGINE_KERNEL ?
+			       "use krpingctl --engine user for it, or mem_mode=fast_reg" :
+			       "use the kernel engine for it, or mem_mode=mr, reg_mr or mw",
+			       "mem_mode=%s is not in this engine: %s", krp_modes[mode].name,
+			       krp_modes[mode].elsewhere);
+}
+
+static int check_addresses(const struct krp_spec *spec, struct krp_failure *failure)
+{
+	if (krp_addr_is_link_local(&spec->addr) && !spec->addr.scope[0])
+		return invalid(failure, "a link-local address needs its interface",
+			       "write it as addr=fe80::1%eth0");
+	if (spec->role == KRP_ROLE_SERVER)
+		return 0;
+	if (krp_addr_is_any(&spec->addr))
+		return invalid(failure, "addr= must give the server's address",
+			       spec->role == KRP_ROLE_LOOPBACK ?
+			       "add addr= with the address of this host's RDMA interface" :
+			       "add addr= with the address of the server's RDMA interface");
+	if (spec->src_addr.family && spec->src_addr.family != spec->addr.family)
+		return invalid(failure, "src_addr= and addr= are not of the same IP version",
+			       "give both as IPv4 or both as IPv6");
+	return 0;
+}
+
+static int check_server(const struct krp_spec *spec, struct krp_failure *failure)
+{
+	if (spec->mode != KRP_MODE_DMA_MR)
+		return 0;
+	/* The connection manager takes a loopback address for a wildcard. */
+	if (krp_addr_is_any(&spec->addr) || krp_addr_is_loopback(&spec->addr))
+		return invalid(failure,
+			       "mem_mode=dma_mr opens all memory to a client, so it needs an explicit addr=",
+			       "add addr= with the address of one trusted interface");
+	if ((spec->flags & KRP_F_PERSIST) && !spec->num_allowed)
+		return invalid(failure,
+			       "mem_mode=dma_mr opens all memory to a client, so persist needs allow=",
+			       "add allow= with your clients' network, such as allow=192.0.2.0/24");
+	return 0;
+}
+
+static bool reads_per_io(const struct krp_spec *spec)
+{
+	return spec->op == KRP_OP_READ && (spec->flags & KRP_REQ_REG_PER_IO);
+}
+
+/* The run alone, whatever the modes. */
+static int check_test(const struct krp_spec *spec, struct krp_failure *failure)
+{
+	bool transfers = spec->test == KRP_TEST_BW || spec->test == KRP_TEST_LAT;
+
+	if (transfers != (spec->op != KRP_OP_NONE))
+		return invalid(failure, "op= goes with bw and lat", "add bw or lat, or drop op=");
+	if ((spec->flags & KRP_REQ_DUPLEX) && spec->test != KRP_TEST_BW)
+		return invalid(failure, "duplex goes with bw", "add bw, or drop duplex");
+	if ((spec->flags & KRP_REQ_SERVER_INV) && spec->test != KRP_TEST_PING)
+		return invalid(failure, "server_inv goes with ping", "drop server_inv");
+	if ((spec->flags & KRP_REQ_READ_INV) && spec->test != KRP_TEST_PING && !reads_per_io(spec))
+		return invalid(failure, "read_inv needs a READ into memory registered for it",
+			       "use it with ping, or with op=read and reg_per_io");
+	if ((spec->flags & KRP_REQ_INLINE) && (!transfers || spec->op == KRP_OP_READ))
+		return invalid(failure, "inline goes with op=write or op=send in bw and lat",
+			       "drop inline");
+	return 0;
+}
+
+static int mode_cannot(struct krp_failure *failure, enum krp_mode mode, const char *what,
+		       const char *next)
+{
+	return krp_failure_set(failure, -EINVAL, next, "mem_mode=%s %s", krp_modes[mode].name,
+			       what);
+}
+
+/* One end's mode against its part in the run. */
+static int check_mode(const struct krp_spec *spec, enum krp_mode mode, bool client,
+		      struct krp_failure *failure)
+{
+	bool initiates = client || (spec->flags & KRP_REQ_DUPLEX);
+	bool reads = spec->test == KRP_TEST_PING ? !client : initiates;
+
+	if (spec->op == KRP_OP_SEND && krp_mode_is(mode, KRP_MODE_NO_SEND))
+		return mode_cannot(failure, mode, "moves data only by READ and WRITE",
+				   "use op=write or op=read, or another mem_mode");
+	if (reads && (spec->flags & KRP_REQ_READ_INV) && !krp_mode_is(mode, KRP_MODE_READ_INV))
+		return mode_cannot(failure, mode, "has no key that read_inv could invalidate",
+				   "use fast_reg at the end that reads, or drop read_inv");
+	if (!client)
+		return 0;
+	if ((spec->flags & KRP_REQ_SERVER_INV) && !krp_mode_is(mode, KRP_MODE_SERVER_INV))
+		return mode_cannot(failure, mode, "has no key that server_inv could invalidate",
+				   "use mem_mode=fast_reg (mw in userspace), or drop server_inv");
+	if (spec->test == KRP_TEST_REG && !krp_mode_is(mode, KRP_MODE_REREGISTERS))
+		return mode_cannot(failure, mode, "has no registration of its own to repeat",
+				   "use mem_mode=fast_reg or fmr (reg_mr or mw in userspace)");
+	if ((spec->flags & KRP_REQ_REG_PER_IO) && krp_mode_is(mode, KRP_MODE_REGISTERS_ONCE))
+		return mode_cannot(failure, mode, "registers once, which rules out reg_per_io",
+				   "use mem_mode=fast_reg (reg_mr in userspace), or drop reg_per_io");
+	return 0;
+}
+
+static int check_client(struct krp_spec *spec, enum krp_engine engine, struct krp_failure *failure)
+{
+	enum krp_mode peer;
+	int ret;
+
+	if ((spec->flags & KRP_F_PERSIST) || spec->num_allowed || spec->max_mem ||
+	    spec->max_clients != krp_spec_defaults.max_clients)
+		return invalid(failure, "persist, allow=, max_clients= and max_mem= are for servers",
+			       "give them to the server only");
+	if (!spec->op && (spec->test == KRP_TEST_BW || spec->test == KRP_TEST_LAT))
+		spec->op = KRP_OP_WRITE;
+	if (!spec->mode)
+		spec->mode = krp_mode_default(engine, spec->flags & KRP_REQ_REG_PER_IO ?
+						      KRP_TEST_REG : spec->test);
+
+	ret = check_test(spec, failure) ?: check_mode(spec, spec->mode, true, failure);
+	if (ret || spec->role != KRP_ROLE_LOOPBACK)
+		return ret;
+	peer = spec->peer_mode ?: spec->mode;
+	return check_engine(peer, engine, failure) ?: check_mode(spec, peer, false, failure);
+}
+
+/* Fills in what depends on other options, and refuses what cannot work. */
+int krp_spec_check(struct krp_spec *spec, enum krp_engine engine, struct krp_failure *failure)
+{
+	int ret;
+
+	if (!spec->role)
+		return invalid(failure, "the options name no role",
+			       "add client, server or loopback, as in client,addr=192.0.2.1,count=10");
+	if (!spec->port && spec->role != KRP_ROLE_LOOPBACK)
+		spec->port = KRP_DEFAULT_PORT;
+	if (spec->flags & KRP_REQ_LOCAL_DMA_LKEY)
+		check_engine(KRP_MODE_LOCAL_DMA_LKEY, engine, failure);
+	if (spec->place && engine != KRP_ENGINE_KERNEL)
+		krp_failure_set(failure, -EOPNOTSUPP, "use the kernel engine, or drop place=",
+				"place= needs the kernel engine: userspace cannot see DMA addresses");
+
+	ret = failure->err ?: check_engine(spec->mode, engine, failure) ?:
+	      check_addresses(spec, failure);
+	if (ret)
+		return ret;
+	return spec->role == KRP_ROLE_SERVER ? check_server(spec, failure) :
+					       check_client(spec, engine, failure);
+}
+
+static int choose_mode(struct krp_spec *spec, const struct krp_spec *asked, enum krp_engine engine,
+		       struct krp_failure *failure)
+{
+	if (spec->mode)
+		return 0;
+	if (asked->peer_mode == KRP_MODE_DMA_MR)
+		return krp_failure_set(failure, -EPERM,
+				       "start the server itself with mem_mode=dma_mr",
+				       "a client cannot turn on dma_mr, which opens all of the server's memory");
+	if (asked->peer_mode)
+		spec->mode = asked->peer_mode;
+	else if (asked->mode != KRP_MODE_DMA_MR && (krp_modes[asked->mode].engines & engine))
+		spec->mode = asked->mode;
+	else
+		spec->mode = krp_mode_default(engine, KRP_TEST_PING);
+	return check_engine(spec->mode, engine, failure);
+}
+
+/* The server's own flags that are about its part, where this run has that part. */
+static u32 own_flags(const struct krp_spec *spec, const struct krp_spec *asked)
+{
+	u32 keep = ~KRP_REQ_ALL | KRP_REQ_LOCAL_DMA_LKEY | KRP_REQ_POLL;
+
+	if (asked->test == KRP_TEST_PING) {
+		keep |= KRP_REQ_READ_INV;
+		if (krp_mode_is(asked->mode, KRP_MODE_SERVER_INV))
+			keep |= KRP_REQ_SERVER_INV;
+	}
+	return spec->flags & keep;
+}
+
+/* Turns a server's @spec into the run that a client @asked for. */
+int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp_engine engine,
+		   struct krp_failure *failure)
+{
+	spec->flags = own_flags(spec, asked) | asked->flags;
+	if (engine != KRP_ENGINE_KERNEL)
+		spec->flags &= ~KRP_REQ_LOCAL_DMA_LKEY;
+	spec->test = asked->test;
+	spec->op = asked->op;
+	spec->size = asked->size;
+	spec->count = asked->count;
+	spec->duration_ms = asked->duration_ms;
+	spec->tx_depth = asked->tx_depth;
+	if (spec->timeout_ms == KRP_UNSET)
+		spec->timeout_ms = min_t(u64, asked->timeout_ms, KRP_TIMEOUT_PEER_MS);
+
+	return check_test(spec, failure) ?: choose_mode(spec, asked, engine, failure) ?:
+	       check_mode(spec, spec->mode, false, failure);
+}
+
+/* An rping client asks for nothing: it pings until it disconnects. */
+void krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine)
+{
+	spec->test = KRP_TEST_PING;
+	spec->op = KRP_OP_NONE;
+	spec->count = 0;
+	spec->duration_ms = 0;
+	spec->flags &= ~(KRP_REQ_VALIDATE | KRP_REQ_DUPLEX | KRP_REQ_INLINE | KRP_REQ_REG_PER_IO);
+	if (!spec->mode)
+		spec->mode = krp_mode_default(engine, KRP_TEST_PING);
+	if (!krp_mode_is(spec->mode, KRP_MODE_READ_INV))
+		spec->flags &= ~KRP_REQ_READ_INV;
+}
+
+/* @client comes in as the loopback run. One string governs both ends. */
+void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server)
+{
+	*server = *client;
+	server->role = KRP_ROLE_SERVER;
+	server->mode = client->peer_mode ?: client->mode;
+	server->wait_ms = KRP_UNSET;
+	client->role = KRP_ROLE_CLIENT;
+}

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The wire protocol: RC queue pairs on RDMA_PS_TCP, numbers big-endian, text
+ * NUL-padded printable ASCII.
+ *
+ * A client puts a hello in its connection's private data. If the server does
+ * not answer with one, or a client sends none, the connection speaks rping's
+ * protocol: every SEND is one bare struct krp_wire_piece, which from the
+ * client describes a buffer and from the server means "go ahead".
+ *
+ * Otherwise a run has two connections, so that a failed work request, which
+ * takes its queue pair with it, can still be reported to the other end:
+ *
+ *	client				server
+ *	control connection	->
+ *	REQUEST			->
+ *				<-	REPLY, with a token (or RESULT: refused)
+ *	data connection (token)	->
+ *	BEAT on it		->	(on iWARP the client must send first)
+ *		KEYS, STATUS and payload on the data connection
+ *		BEAT on the control connection, at least once a second
+ *	RESULT			<->	RESULT, at once if the run fails
+ *
+ * With op=send, payload fills the data connection's receive queue, so STATUS
+ * goes over the control connection.
+ *
+ * A body may be longer than its structure here, and the excess is ignored:
+ * that is how later releases add fields without a new version.
+ */
+#ifndef _UAPI_KRPING_WIRE_H
+#define _UAPI_KRPING_WIRE_H
+
+#include <linux/types.h>
+
+#include "krping.h"
+
+#define KRP_WIRE_MAGIC		0x6b72706e	/* "krpn" */
+#define KRP_WIRE_VERSION	1
+
+/* Each end keeps this many receives of this size posted for messages. */
+#define KRP_WIRE_WINDOW		8
+#define KRP_WIRE_MSG_MAX	2048
+
+enum krp_hello_kind {
+	KRP_HELLO_NONE,		/* never sent: the peer speaks rping */
+	KRP_HELLO_CONTROL,
+	KRP_HELLO_DATA,
+	KRP_HELLO_ACCEPT,
+	/* In the private data of a rejection. */
+	KRP_HELLO_BUSY,
+	KRP_HELLO_DENIED,
+	KRP_HELLO_BAD_VERSION,
+};
+
+struct krp_wire_hello {
+	__be32 magic;
+	__u8 version;
+	__u8 kind;
+	__be16 reserved;
+	__be64 token;		/* DATA: from REPLY. CONTROL: 0 but for loopback */
+};
+
+enum krp_msg_type {
+	KRP_MSG_BEAT = 1,
+	KRP_MSG_REQUEST,
+	KRP_MSG_REPLY,
+	KRP_MSG_KEYS,
+	KRP_MSG_STATUS,
+	KRP_MSG_RESULT,
+};
+
+/*
+ * iWARP ends a connection whose SEND finds no receive, so a sender stays
+ * within the window that @seen opens, and keeps its last place for a BEAT. A
+ * receiver sends a BEAT when it has half a window to report.
+ */
+struct krp_wire_header {
+	__u8 type;
+	__u8 reserved[3];
+	__be32 seen;		/* messages received on this connection */
+	__be64 work;		/* changes whenever the sender gets anything done */
+};
+
+struct krp_wire_host {
+	char engine[8];
+	char kernel[64];
+	char device[64];
+	char driver[32];
+	char firmware[64];
+	char transport[16];
+	char gid[48];
+	char iommu[16];
+	__be32 roce_version;
+	__be32 mtu;
+};
+
+#define KRP_REQ_VALIDATE	0x0001
+#define KRP_REQ_DUPLEX		0x0002
+#define KRP_REQ_POLL		0x0004
+#define KRP_REQ_REG_PER_IO	0x0008
+#define KRP_REQ_SERVER_INV	0x0010
+#define KRP_REQ_READ_INV	0x0020
+#define KRP_REQ_LOCAL_DMA_LKEY	0x0040
+#define KRP_REQ_RANDOM_LEN	0x0080
+#define KRP_REQ_INLINE		0x0100
+#define KRP_REQ_ALL		0x01ff	/* a server refuses any other */
+
+struct krp_wire_request {
+	__u8 test;		/* enum krp_test */
+	__u8 op;		/* enum krp_op */
+	__u8 mode;		/* enum krp_mode: the client's own */
+	__u8 peer_mode;		/* the one that it asks of the server, or 0 */
+	__be32 flags;
+	__be64 size;
+	__be64 count;
+	__be64 duration_ms;
+	__be64 seed;		/* of the payload pattern */
+	__be32 timeout_ms;
+	__be32 tx_depth;
+	struct krp_wire_host host;
+};
+
+struct krp_wire_reply {
+	__be64 token;
+	__be32 flags;		/* KRP_REQ_*, as the server will run */
+	__u8 mode;		/* the server's */
+	__u8 reserved[3];
+	struct krp_wire_host host;
+};
+
+struct krp_wire_piece {
+	__be64 addr;
+	__be32 rkey;
+	__be32 len;
+};
+
+/*
+ * Describes an exposed buffer, in as many messages as it takes. Pieces hold
+ * 2^@shift bytes, but for the last.
+ */
+struct krp_wire_keys {
+	__be64 len;
+	__be32 first;		/* index of this message's first piece */
+	__be16 count;		/* struct krp_wire_piece that follow */
+	__u8 shift;
+	__u8 rights;
+};
+
+/* Totals since the run began. They never fall. */
+struct krp_wire_status {
+	__be64 sent;		/* transfers that the sender has posted */
+	__be64 taken;		/* ours that it has finished with */
+	__be64 credit;		/* payload receives that it has posted */
+	__u8 send_shift;	/* op=send: its pieces hold 2^this bytes */
+	__u8 last;		/* @sent is final */
+	__u8 reserved[6];
+};
+
+struct krp_wire_wr {
+	__be64 addr;
+	__be64 remote_addr;
+	__be32 len;
+	__be32 lkey;
+	__be32 rkey;
+	__u8 opcode;		/* enum krp_opcode; 0 if no request is to blame */
+	__u8 rights;
+	__u8 remote_rights;
+	__u8 reserved;
+};
+
+#define KRP_WIRE_COUNTERS	48
+
+struct krp_wire_result {
+	__be32 error;		/* errno as in asm-generic; 0 for a pass */
+	__u8 certainty;		/* 1 to 3: the end with the higher knows the cause */
+	__u8 stopped;		/* its user ended the run */
+	__be16 status;		/* of the completion */
+	__be32 vendor_err;
+	__u8 event;		/* 1 + the enum ibv_event_type that the device raised */
+	__u8 reserved[3];
+	struct krp_wire_wr wr;
+	__be64 counter[KRP_WIRE_COUNTERS];	/* by enum krp_counter */
+	char step[48];
+	char cause[384];
+	char next[192];
+};
+
+#endif

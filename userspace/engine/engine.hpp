@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the commands need of an engine, in the kernel or in this process.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "portable.hpp"
+
+namespace krping {
+
+using RunId = std::uint32_t;
+
+// A snapshot. Which fields of `result` are set depends on its state.
+struct Run {
+  RunId id = 0;
+  RunId parent = 0;     // the persistent server of this connection, if any
+  std::string options;  // the string that repeats it
+  krp_result result{};
+};
+
+// The engine would not start a run.
+struct Refusal : std::runtime_error {
+  explicit Refusal(const krp_failure& why)
+      : std::runtime_error(static_cast<const char*>(why.cause)), failure(why) {}
+  krp_failure failure;
+};
+
+// Destroying an engine stops the runs that it started, but for detached ones.
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
+
+  // Returns at once; a server is listening by then. Throws Refusal.
+  virtual RunId start(const std::string& options, bool detached) = 0;
+  virtual void stop(RunId id) = 0;
+  virtual Run get(RunId id) = 0;
+  // Live runs and the latest finished ones, by id.
+  virtual std::vector<Run> list() = 0;
+  // Our runs, and our servers' connections, that ended since the last call.
+  // Returns early when there is one, or on a signal.
+  virtual std::vector<RunId> wait(std::chrono::milliseconds limit) = 0;
+};
+
+}  // namespace krping
