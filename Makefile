@@ -56,10 +56,13 @@ clean:
 # The lab
 
 setup:
-	@$(SETUP) build demo test lint
+	@$(SETUP) build demo tool test lint
+
+setup-demo:
+	@$(SETUP) build demo
 
 setup-%:
-	@$(SETUP) build demo $*
+	@$(SETUP) build demo tool test $*
 
 demo: setup-demo
 	@$(LAB) demo $(LAB_KERNEL)

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# Two programs. test_portable links only the portable C, so that it can supply an engine of
+# its own; test_tool has every other folder.
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+add_library(test_main OBJECT main.cpp)
+target_link_libraries(test_main PUBLIC GTest::gtest GTest::gmock rapidcheck Threads::Threads)
+target_include_directories(test_main PUBLIC .)
+target_compile_definitions(test_main PUBLIC KRPING_ROOT="${ROOT}")
+
+file(GLOB_RECURSE PORTABLE_TESTS CONFIGURE_DEPENDS portable/*.cpp portable/*.c)
+add_executable(test_portable ${PORTABLE_TESTS})
+target_link_libraries(test_portable PRIVATE test_main portable)
+
+file(GLOB_RECURSE TOOL_TESTS CONFIGURE_DEPENDS *.cpp)
+list(FILTER TOOL_TESTS EXCLUDE REGEX "/tests/unit/(portable/|main.cpp$)")
+add_executable(test_tool ${TOOL_TESTS})
+target_link_libraries(test_tool PRIVATE test_main tool portable tool portable tool)
+
+add_test(NAME portable COMMAND test_portable)
+add_test(NAME tool COMMAND test_tool)

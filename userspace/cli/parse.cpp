@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "cli/parse.hpp"
+
+#include <fmt/core.h>
+#include <getopt.h>
+
+#include <algorithm>
+
+#include "cli/hints.hpp"
+#include "portable.hpp"
+
+namespace krping {
+namespace {
+
+constexpr int kOperand = 1;  // what getopt returns for one, given a leading "-"
+constexpr int kFirstFlag = 256;
+
+std::string see_help(const Command& command) {
+  return fmt::format("see krpingctl {} --help", command.name);
+}
+
+Error unknown_command(std::span<const Command> known, const std::string& word) {
+  std::vector<std::string> names;
+  for (const Command& command : known) names.push_back(command.name);
+  std::string next = command_hint(word);
+  if (const std::string name = nearest(word, names); next.empty() && !name.empty())
+    next = fmt::format("did you mean krpingctl {}?", name);
+  return usage_error(fmt::format("{} is not a command", in_quotes(word)),
+                     next.empty() ? "see krpingctl --help" : next);
+}
+
+Error unknown_flag(const Command& command, const std::string& word) {
+  const std::string typed = word.substr(0, word.find('='));
+  std::vector<std::string> names{"json", "help"};
+  for (const Flag& flag : command.flags) names.push_back(flag.name);
+  const std::string bare = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+  const std::string name = bare.size() > 1 ? nearest(bare, names) : "";
+
+  std::string next = name == bare ? "" : flag_hint(typed);
+  if (next.empty() && !name.empty()) next = fmt::format("did you mean --{}?", name);
+  return usage_error(fmt::format("{} has no flag {}", command.name, in_quotes(typed)),
+                     next.empty() ? see_help(command) : next);
+}
+
+void add_flag(Arguments& args, const Flag& flag, const std::string& value) {
+  auto& values = args.flags[flag.name];
+  if (!flag.repeats && !values.empty() && values.back() != value)
+    throw usage_error(fmt::format("--{} is given as both {} and {}", flag.name,
+                                  in_quotes(values.back()), in_quotes(value)),
+                      "keep one of them");
+  if (flag.repeats || values.empty()) values.push_back(value);
+}
+
+void count_operands(const Command& command, const std::vector<std::string>& operands) {
+  if (operands.size() < command.min_operands)
+    throw usage_error(fmt::format("{} needs {}", command.name, command.operands),
+                      see_help(command));
+  if (operands.size() > command.max_operands)
+    throw usage_error(fmt::format("{} does not expect {}", command.name,
+                                  in_quotes(operands[command.max_operands])),
+                      see_help(command));
+}
+
+std::vector<option> getopt_table(const std::vector<Flag>& flags) {
+  std::vector<option> table;
+  table.reserve(flags.size() + 1);
+  for (const Flag& flag : flags)
+    table.push_back({flag.name.c_str(), flag.value.empty() ? no_argument : required_argument,
+                     nullptr, kFirstFlag + static_cast<int>(table.size())});
+  table.push_back({});
+  return table;
+}
+
+}  // namespace
+
+std::string nearest(const std::string& typed, const std::vector<std::string>& known) {
+  std::string best;
+  std::size_t least = 2 + typed.size() / 4;
+  for (const std::string& name : known) {
+    std::size_t distance = krp_edit_distance(typed.c_str(), name.c_str());
+    if (typed.size() > 2 && name.starts_with(typed)) distance = std::min<std::size_t>(distance, 1);
+    if (distance < least) {
+      least = distance;
+      best = name;
+    }
+  }
+  return best;
+}
+
+bool mentions(const std::vector<std::string>& words, std::string_view word) {
+  const auto end = std::find(words.begin(), words.end(), "--");
+  return std::find(words.begin(), end, word) != end;
+}
+
+const Command* take_command(std::span<const Command> known, std::vector<std::string>& words) {
+  bool may_be_value = false;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    for (const Command& command : known)
+      if (command.name == *word) {
+        words.erase(word);
+        return &command;
+      }
+    const bool is_flag = word->starts_with('-');
+    if (!is_flag && !may_be_value) throw unknown_command(known, *word);
+    may_be_value = is_flag && *word != "--json" && word->find('=') == std::string::npos;
+  }
+  return nullptr;
+}
+
+Arguments parse_arguments(const Command& command, std::vector<std::string> words) {
+  std::vector<Flag> flags = command.flags;
+  flags.push_back({"json"});
+  const std::vector<option> table = getopt_table(flags);
+  words.insert(words.begin(), command.name);
+  std::vector<char*> argv;
+  argv.reserve(words.size());
+  for (std::string& word : words) argv.push_back(word.data());
+  const int argc = static_cast<int>(argv.size());
+
+  Arguments args;
+  optind = 0;
+  for (int at = 1, got; (got = getopt_long(argc, argv.data(), "-:", table.data(), nullptr)) != -1;
+       at = optind) {
+    const std::string& word = words[at];
+    if (got == kOperand) {
+      args.operands.push_back(word);
+      continue;
+    }
+    // getopt takes abbreviations, which the next new flag would break.
+    const int index = (got < kFirstFlag ? optopt : got) - kFirstFlag;
+    if (index < 0 || word.substr(0, word.find('=')) != "--" + flags[index].name)
+      throw unknown_flag(command, word);
+    const Flag& flag = flags[index];
+    if (got == '?')
+      throw usage_error(fmt::format("--{} takes no value", flag.name),
+                        fmt::format("write a bare --{}, or leave it out", flag.name));
+    const std::string value = got != ':' && optarg ? optarg : "";
+    if (!flag.value.empty() && (value.empty() || (optind > at + 1 && value.starts_with("--"))))
+      throw usage_error(fmt::format("--{} needs a value", flag.name),
+                        fmt::format("write --{} {}", flag.name, flag.value));
+    add_flag(args, flag, value);
+  }
+  args.operands.insert(args.operands.end(), words.begin() + optind, words.end());
+  count_operands(command, args.operands);
+  return args;
+}
+
+}  // namespace krping

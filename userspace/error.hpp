@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The one way in which a command fails. Only run_program() turns it into text, JSON and a status.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace krping {
+
+enum class ExitCode { passed = 0, fault = 1, usage = 2, cannot_run = 3 };
+
+struct Error : std::runtime_error {
+  Error(ExitCode exit, std::string code, const std::string& cause, std::string next)
+      : std::runtime_error(cause), exit(exit), code(std::move(code)), next(std::move(next)) {}
+  ExitCode exit;
+  std::string code;  // for scripts: an errno's name, or else a lower-case word
+  std::string next;  // what to try
+};
+
+inline Error usage_error(const std::string& cause, std::string next) {
+  return {ExitCode::usage, "EINVAL", cause, std::move(next)};
+}
+
+// "EPERM", for either sign.
+std::string errno_name(int err);
+
+// Could not run: "<what>: <the errno in words>".
+Error system_error(int err, const std::string& what, std::string next);
+
+}  // namespace krping
