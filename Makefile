@@ -42,8 +42,10 @@ module: kdir
 
 install: install-module install-tools
 
+# Debian's headers lack a System.map, and without one the kernel's rule skips depmod.
 install-module: module
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' INSTALL_MOD_PATH='$(DESTDIR)' modules_install
+	$(if $(DESTDIR),,/sbin/depmod "$$(cut -d'"' -f2 '$(KDIR)/include/generated/utsrelease.h')")
 
 # A part joins in by adding prerequisites to tools, install-tools, test-unit and lint.
 -include userspace/rules.mk tests/unit/rules.mk

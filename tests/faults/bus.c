@@ -14,7 +14,10 @@
 
 #include "faults.h"
 
-int kf_bus_attach(struct ib_device *device)
+static struct class_interface watcher;
+static bool watching;
+
+static int attach(struct ib_device *device)
 {
 	const struct platform_device_info info = {
 		.name = "krp_bus",
@@ -30,6 +33,43 @@ int kf_bus_attach(struct ib_device *device)
 	dma_set_min_align_mask(&adapter->dev, PAGE_SIZE - 1);
 	device->dma_device = &adapter->dev;
 	return 0;
+}
+
+/*
+ * The management QP maps its buffers before any client of ours hears of a device. Its class
+ * hears earlier, so that is where we listen.
+ */
+static int on_device(struct device *dev)
+{
+	struct ib_device *device = rdma_device_to_ibdev(dev);
+
+	if (!watching || dev != &device->dev || device->ops.driver_id != RDMA_DRIVER_RXE)
+		return 0;
+	return kf_wrap(device) ?: attach(device);
+}
+
+/* Drop when 6.4 is our oldest kernel. */
+static int __maybe_unused on_device_old(struct device *dev, struct class_interface *unused)
+{
+	return on_device(dev);
+}
+
+/* The core does not export the class. */
+void kf_bus_learn_class(struct ib_device *device)
+{
+	watcher.class = device->dev.class;
+}
+
+/* Devices that exist already stay as they are. */
+int kf_bus_start(void)
+{
+	int ret;
+
+	watcher.add_dev = __builtin_choose_expr(__same_type(watcher.add_dev, &on_device),
+						on_device, on_device_old);
+	ret = class_interface_register(&watcher);
+	watching = true;
+	return ret;
 }
 
 /* What to add to a DMA address of this device to get a kernel address. */
@@ -51,13 +91,9 @@ static void translate(u64 *addr, u32 *key)
 
 static void translate_sges(struct ib_qp *qp, struct ib_sge *sges, int count)
 {
-	for (struct ib_sge *sge = sges; sge < sges + count; sge++) {
-		/* The management QP may still hold buffers that it mapped before we came. */
-		if (qp->qp_type == IB_QPT_GSI && sge->addr >= PAGE_OFFSET)
-			continue;
+	for (struct ib_sge *sge = sges; sge < sges + count; sge++)
 		if (sge->length && kf_is_dma_lkey(qp->pd, sge->lkey))
 			translate(&sge->addr, &sge->lkey);
-	}
 }
 
 static void translate_remote(struct ib_device *device, u64 *addr, u32 *rkey)

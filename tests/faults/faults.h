@@ -127,7 +127,8 @@ u64 kf_send_length(const struct kf_send *send);
 u8 *kf_send_bytes(const struct kf_send *send, u64 offset, u64 *run);
 
 /* bus.c */
-int kf_bus_attach(struct ib_device *device);
+void kf_bus_learn_class(struct ib_device *device);
+int kf_bus_start(void);
 u64 kf_bus_shift(struct ib_device *device);
 void kf_bus_send(struct kf_send *send);
 void kf_bus_recv(struct kf_recv *recv);

@@ -8,7 +8,7 @@
 
 static bool bus;
 module_param(bus, bool, 0444);
-MODULE_PARM_DESC(bus, "make rxe do DMA by bus address, as hardware does");
+MODULE_PARM_DESC(bus, "rxe devices added from now on do DMA by bus address, as hardware does");
 
 DEFINE_SPINLOCK(kf_lock);
 
@@ -85,8 +85,7 @@ static int add_device(struct ib_device *device)
 {
 	int ret = kf_wrap(device);
 
-	if (!ret && bus && device->ops.driver_id == RDMA_DRIVER_RXE)
-		ret = kf_bus_attach(device);
+	kf_bus_learn_class(device);
 	if (ret)
 		pr_warn("leaves %s as it is: %pe\n", dev_name(&device->dev), ERR_PTR(ret));
 	return ret;
@@ -106,6 +105,9 @@ static int __init kf_init(void)
 	ret = ib_register_client(&client);
 	if (ret)
 		return ret;
+	/* Too late to fail: the wrappers are in place. */
+	if (bus && kf_bus_start())
+		pr_err("BUG: bus mode needs some RDMA device to exist already, such as siw\n");
 
 	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	for (int i = 0; kf_faults[i]; i++) {

@@ -307,7 +307,7 @@ int kf_wrap(struct ib_device *device)
 	if (ops->driver_id != RDMA_DRIVER_RXE && ops->driver_id != RDMA_DRIVER_SIW)
 		return -EOPNOTSUPP;
 	if (ops->post_send == post_send)
-		return 0;	/* it has only moved to another namespace */
+		return 0;	/* bus mode came first, or it has moved to another namespace */
 
 	*driver(device) = *ops;
 	smp_wmb();	/* the device is in use, and a wrapper needs the driver's verbs */

@@ -49,8 +49,10 @@ def test_bus_mode_takes_inline_data_from_the_cpu(bus_guest):
 
 @pytest.mark.one_kernel
 @keys
-def test_bus_mode_works_without_bouncing(high_guest, keys):
-    assert damage(transfer(high_guest, "rxe", "read", keys, "no_cpu_sync")) == INTACT
+def test_bus_mode_reaches_above_4_gib_without_bouncing(high_guest, keys):
+    report = transfer(high_guest, "rxe", "read", keys, "no_cpu_sync")
+    assert damage(report) == INTACT
+    assert 4 << 30 <= report["dma"] < 8 << 30
 
 
 @keys

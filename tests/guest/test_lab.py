@@ -115,9 +115,9 @@ def test_a_frozen_guest_is_silent_until_thawed(pair):
 
 @one_kernel
 def test_a_crash_is_reported_with_the_console(kernel):
-    with lab.boot(kernel) as doomed:
+    with lab.boot(kernel, lab.Config(memory=256)) as doomed:
         with pytest.raises(lab.GuestLost, match="Kernel panic"):
-            doomed.run("echo c > /proc/sysrq-trigger")
+            doomed.run("echo 2 > /proc/sys/vm/panic_on_oom; tail /dev/zero")
         assert not Path(f"/proc/{doomed.machine.pid}").exists()
 
 

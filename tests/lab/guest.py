@@ -15,7 +15,7 @@ from .machine import Config, Machine
 from .network import PROVIDERS, Port
 
 _BOOT_TIMEOUT = 180.0
-_CONSOLE_LINES = 80
+_CONSOLE_LINES = 150
 
 
 def _checked(what: str, result: Result) -> Result:
@@ -68,8 +68,9 @@ class Guest:
             f"echo {self.name} > /proc/sys/kernel/hostname",
             "ip link set lo up",
             "modprobe -qa rdma_rxe siw rdma_ucm || true",  # they may be built in
-            *(port.bring_up() for port in self._ports.values()),
-            "modprobe krp_faults bus=1" if self.config.bus else "",
+            self._ports["siw"].bring_up(),
+            "modprobe krp_faults bus=1" if self.config.bus else "",  # after a device, before rxe
+            self._ports["rxe"].bring_up(),
             "modprobe rdma_krping" if KRPING in MODULES else "",
         ]))
 

@@ -8,9 +8,10 @@ from .errors import CommandTimeout
 from .guest import Guest
 
 _COMPLAINT = re.compile(
-    r"\bBUG\b|WARNING:|\bOops\b|Kernel panic|general protection|UBSAN|KASAN|Call Trace:"
-    r"|blocked for more than|soft lockup|hard LOCKUP|detected stall|refcount_t:|DMA-API:"
-    r"|suspected memory leak|Objects remaining|waiting for \S+ to become free")
+    r"\bBUG\b|WARNING:|\bOops\b|Kernel panic|general protection|UBSAN|KASAN|oom-killer"
+    r"|blocked for more than|soft lockup|hard LOCKUP|detected stall|refcount_t:"
+    r"|suspected memory leak|Objects remaining|waiting for \S+ to become free"
+    r"|page allocation failure|DMA-API: (?!preallocated|debugging enabled)")
 _TAINTS = {5: "a bad page", 7: "an oops", 9: "a warning", 14: "a soft lockup"}
 _TEARDOWN = 10.0  # seconds that a stopped run may take to leave the list
 

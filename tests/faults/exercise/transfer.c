@@ -47,7 +47,7 @@ struct transfer {
 };
 
 static DEFINE_MUTEX(report_lock);
-static char report[128];
+static char report[160];
 
 static bool has(const struct transfer *t, enum flag flag)
 {
@@ -183,8 +183,9 @@ static void judge(struct transfer *t)
 		source_bad += *byte_at(t, &t->source, i) != pattern(i);
 	}
 	snprintf(report, sizeof(report),
-		 "status=%u opcode=%u vendor_err=%u length=%u bad=%u first_bad=%d source_bad=%u\n",
-		 t->wc.status, t->wc.opcode, t->wc.vendor_err, length, bad, first, source_bad);
+		 "status=%u opcode=%u vendor_err=%u length=%u bad=%u first_bad=%d source_bad=%u dma=%llu\n",
+		 t->wc.status, t->wc.opcode, t->wc.vendor_err, length, bad, first, source_bad,
+		 (u64)sg_dma_address(sink->sgl));
 }
 
 static int run(struct transfer *t, const char *ipv4)
