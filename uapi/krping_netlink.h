@@ -56,6 +56,7 @@ enum krp_attr {
 	KRP_A_FAILURE,		/* nest, enum krp_failure_attr; none for a pass */
 	KRP_A_HISTOGRAM,	/* nest, enum krp_histogram_attr */
 	KRP_A_DEVICE,		/* nest, enum krp_device_attr */
+	KRP_A_FLAGS,		/* u32, KRP_REQ_* of krping_wire.h; comes with TEST */
 	KRP_NUM_ATTRS
 };
 
@@ -100,6 +101,7 @@ enum krp_failure_attr {
 	KRP_FAILURE_A_REMOTE_RIGHTS,	/* u32 */
 	KRP_FAILURE_A_STATUS,	/* u32, as enum ibv_wc_status */
 	KRP_FAILURE_A_VENDOR_ERR,	/* u32 */
+	KRP_FAILURE_A_EVENT,	/* u32, as enum ibv_event_type, if a device raised one */
 	KRP_NUM_FAILURE_ATTRS
 };
 

@@ -156,7 +156,7 @@ void krp_addr_to_socket(const struct krp_addr *addr, u16 port, struct sockaddr_s
 	}
 }
 
-void krp_addr_from_socket(struct krp_addr *addr, const struct sockaddr_storage *ss)
+u16 krp_addr_from_socket(struct krp_addr *addr, const struct sockaddr_storage *ss)
 {
 	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)ss;
 	const struct sockaddr_in *in = (const struct sockaddr_in *)ss;
@@ -167,7 +167,8 @@ void krp_addr_from_socket(struct krp_addr *addr, const struct sockaddr_storage *
 	else if (ss->ss_family == AF_INET6)
 		memcpy(addr->bytes, &in6->sin6_addr, sizeof(in6->sin6_addr));
 	else
-		return;
+		return 0;
 	addr->family = ss->ss_family;
 	unmap_ipv4(addr);
+	return be16_to_cpu(ss->ss_family == AF_INET ? in->sin_port : in6->sin6_port);
 }

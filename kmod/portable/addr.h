@@ -31,6 +31,7 @@ bool krp_addr_is_link_local(const struct krp_addr *addr);
 
 /* The scope is left to the engine, which knows the interfaces. */
 void krp_addr_to_socket(const struct krp_addr *addr, u16 port, struct sockaddr_storage *ss);
-void krp_addr_from_socket(struct krp_addr *addr, const struct sockaddr_storage *ss);
+/* Returns the port. */
+u16 krp_addr_from_socket(struct krp_addr *addr, const struct sockaddr_storage *ss);
 
 #endif

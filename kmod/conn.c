@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A connection's PD, CQ and QP, from creation to teardown. */
+#include <linux/delay.h>
+
+#include "cm.h"
+#include "device.h"
+#include "mem/mem.h"
+#include "mem/rw.h"
+
+#define KRP_DRAIN_NS		(5 * NSEC_PER_SEC)
+#define KRP_DRAIN_HURRIED_NS	(NSEC_PER_SEC / 2)
+
+int krp_conn_cannot(struct krp_conn *conn, const char *what, int err)
+{
+	struct krp_end *end = conn->link->end;
+	const char *name = dev_name(&conn->id->device->dev);
+
+	if (READ_ONCE(conn->status.phase) == KRP_PHASE_REMOVED || err == -ENODEV)
+		return krp_fail(end, -ENODEV, "bring the device back, and start the run again",
+				"cannot %s: device %s was removed", what, name);
+	if (err == -ENOMEM)
+		return krp_fail(end, err, KRP_NEXT_MEMORY,
+				"cannot %s: the host or %s is out of memory", what, name);
+	return krp_fail(end, err == -EOPNOTSUPP ? err : -EIO,
+			"look for the driver's reason in the kernel log",
+			"cannot %s: %s answers %s (%d)", what, name, krp_errno_name(err), err);
+}
+
+/* rxe calls this with its CQ locked, so it must neither poll nor arm. */
+static void completion_event(struct ib_cq *cq, void *context)
+{
+	struct krp_conn *conn = context;
+
+	WRITE_ONCE(conn->armed, false);
+	krp_run_wake(conn->run);
+}
+
+static void async_event(struct ib_event *event, void *context)
+{
+	struct krp_conn *conn = context;
+
+	if (event->event > IB_EVENT_QP_ACCESS_ERR || READ_ONCE(conn->status.event))
+		return;
+	WRITE_ONCE(conn->status.event, event->event + 1);
+	krp_run_wake(conn->run);
+}
+
+void krp_conn_describe(struct krp_link *link)
+{
+	struct krp_result *result = link->end->result;
+	struct rdma_cm_id *id = link->conn->id;
+
+	link->caps = (struct krp_caps){
+		.max_wr = id->device->attrs.max_qp_wr,
+		.max_cqe = id->device->attrs.max_cqe,
+		.iwarp = rdma_protocol_iwarp(id->device, id->port_num),
+		.pointers = ib_uses_virt_dma(id->device),
+	};
+	if (link != &link->end->first)
+		return;
+	krp_device_describe(id, &result->local.host);
+	krp_addr_from_socket(&result->peer_addr, &id->route.addr.dst_addr);
+}
+
+/* Sets @entries to the most work requests that the send queue then holds. */
+static int plan_payload(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
+{
+	struct krp_end *end = conn->link->end;
+	const struct krp_spec *spec = krp_spec_of(end);
+	int ret = krp_mem_check(conn);
+
+	if (ret)
+		return ret;
+	conn->region_shift = krp_device_region_shift(conn->id->device, conn->id->port_num);
+	if (krp_has(end, KRP_REQ_INLINE))
+		cap->max_inline_data = spec->size;
+	return krp_mode_is(spec->mode, KRP_MODE_MAPS_PER_IO) ? krp_rw_plan(conn, cap, entries) : 0;
+}
+
+static int create_qp(struct krp_conn *conn, struct ib_qp_init_attr *attr)
+{
+	u32 wanted = attr->cap.max_inline_data;
+	int ret = rdma_create_qp(conn->id, conn->pd, attr);
+
+	if (wanted && (ret ? ret != -ENOMEM : attr->cap.max_inline_data < wanted))
+		return krp_fail(conn->link->end, -EOPNOTSUPP, "use a smaller size=, or drop inline",
+				"%s cannot send %u bytes inline",
+				dev_name(&conn->id->device->dev), wanted);
+	return ret ? krp_conn_cannot(conn, "create a queue pair", ret) : 0;
+}
+
+int krp_conn_create(struct krp_link *link)
+{
+	bool global = link->may_carry_payload && krp_spec_of(link->end)->mode == KRP_MODE_DMA_MR;
+	struct krp_conn *conn = link->conn;
+	struct ib_device *dev = conn->id->device;
+	struct ib_qp_init_attr attr = {
+		.event_handler = async_event,
+		.qp_context = conn,
+		.qp_type = IB_QPT_RC,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		/* One more in each queue, for the drain marker. */
+		.cap.max_send_wr = link->sq.depth + 1,
+		.cap.max_recv_wr = link->rq.depth + 1,
+		.cap.max_send_sge = 1,
+		.cap.max_recv_sge = 1,
+	};
+	struct ib_cq_init_attr cq_attr = { .comp_vector = conn->run->id % dev->num_comp_vectors };
+	u32 entries = attr.cap.max_send_wr;
+	struct ib_cq *cq;
+	struct ib_pd *pd;
+	int ret;
+
+	ret = krp_device_check_namespace(conn->run, dev, krp_is_client(link->end));
+	if (!ret && link->may_carry_payload)
+		ret = plan_payload(conn, &attr.cap, &entries);
+	if (ret)
+		return ret;
+
+	conn->send = krp_calloc(link->sq.mask + 1, sizeof(*conn->send));
+	conn->recv = krp_calloc(link->rq.mask + 1, sizeof(*conn->recv));
+	if (!conn->send || !conn->recv)
+		return krp_conn_cannot(conn, "allocate the queues", -ENOMEM);
+
+	pd = ib_alloc_pd(dev, global ? IB_PD_UNSAFE_GLOBAL_RKEY : 0);
+	if (IS_ERR(pd))
+		return krp_conn_cannot(conn, global ? "make a protection domain with a global key" :
+				       "make a protection domain", PTR_ERR(pd));
+	conn->pd = pd;
+
+	/* Not ib_alloc_cq(): the thread polls for itself, yet sleeps until a completion. */
+	cq_attr.cqe = entries + attr.cap.max_recv_wr;
+	cq = ib_create_cq(dev, completion_event, async_event, conn, &cq_attr);
+	if (IS_ERR(cq))
+		return krp_conn_cannot(conn, "create a completion queue", PTR_ERR(cq));
+	conn->cq = cq;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	return create_qp(conn, &attr);
+}
+
+/* Never twice over, so that teardown knows whether a notification may be on its way. */
+bool krp_conn_arm(struct krp_link *link)
+{
+	struct krp_conn *conn = link->conn;
+	int ret;
+
+	if (READ_ONCE(conn->armed))
+		return false;
+	WRITE_ONCE(conn->armed, true);
+	ret = ib_req_notify_cq(conn->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	if (ret < 0)
+		WRITE_ONCE(conn->armed, false);
+	return ret > 0;
+}
+
+static unsigned int post_markers(struct ib_qp *qp)
+{
+	struct ib_rdma_wr send = {
+		.wr = { .wr_id = KRP_ID_MARKER, .opcode = IB_WR_RDMA_WRITE,
+			.send_flags = IB_SEND_SIGNALED },
+	};
+	struct ib_recv_wr recv = { .wr_id = KRP_ID_MARKER };
+	unsigned int posted = !ib_post_send(qp, &send.wr, NULL);
+
+	return posted + !ib_post_recv(qp, &recv, NULL);
+}
+
+static unsigned int poll_markers(struct krp_conn *conn, bool *empty)
+{
+	int n = ib_poll_cq(conn->cq, ARRAY_SIZE(conn->wc), conn->wc);
+	unsigned int found = 0;
+
+	*empty = n <= 0;
+	while (n-- > 0)
+		found += conn->wc[n].wr_id == KRP_ID_MARKER;
+	return found;
+}
+
+/* As ib_drain_qp() does, but a driver that loses completions cannot keep us. */
+static void drain(struct krp_conn *conn)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct krp_end *end = conn->link->end;
+	unsigned int posted, found = 0;
+	u64 began = krp_now();
+	bool hurried, empty;
+
+	if (ib_modify_qp(conn->id->qp, &attr, IB_QP_STATE))
+		return;
+	krp_conn_arm(conn->link);
+	posted = post_markers(conn->id->qp);
+	do {
+		found += poll_markers(conn, &empty);
+		if (!posted || (found >= posted && !READ_ONCE(conn->armed)))
+			return;
+		if (empty)
+			usleep_range(100, 1000);
+		hurried = end->result->failure.err || READ_ONCE(conn->run->stop);
+	} while (!empty || krp_now() - began < (hurried ? KRP_DRAIN_HURRIED_NS : KRP_DRAIN_NS));
+
+	if (found < posted && conn->link->up && !hurried)
+		krp_fail(end, -ETIMEDOUT, KRP_NEXT_REPORT,
+			 "the driver did not flush the queue pair, so ib_drain_qp() would hang");
+}
+
+static void destroy_cq(struct krp_conn *conn)
+{
+	/* In 6.1, rxe frees a CQ without waiting for the tasklet that notifies us. */
+	if (conn->cq->device->ops.driver_id == RDMA_DRIVER_RXE)
+		synchronize_rcu_expedited();
+	ib_destroy_cq(conn->cq);
+}
+
+void krp_conn_destroy(struct krp_link *link)
+{
+	struct krp_conn *conn = link->conn;
+
+	if (conn->id->qp) {
+		if (link->up)
+			rdma_disconnect(conn->id);
+		drain(conn);
+		krp_run_alive(conn->run);
+		krp_rw_release_all(conn);
+		rdma_destroy_qp(conn->id);
+	}
+	krp_regions_destroy(conn);
+	krp_buffers_destroy(conn);
+	if (conn->cq)
+		destroy_cq(conn);
+	if (conn->pd)
+		ib_dealloc_pd(conn->pd);
+	krp_free(conn->send);
+	krp_free(conn->recv);
+	/* Last: the id is what keeps the device from being removed under us. */
+	krp_cm_destroy(conn);
+}

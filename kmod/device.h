@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the RDMA devices are, and what they can do. */
+#ifndef _KRP_DEVICE_H
+#define _KRP_DEVICE_H
+
+#include <rdma/rdma_cm.h>
+
+#include "run.h"
+
+int krp_devices_init(void);
+void krp_devices_exit(void);
+/* Calls @visit for each port that @net can use, until it returns non-zero. */
+int krp_for_each_port(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
+		      void *data);
+
+void krp_device_describe(struct rdma_cm_id *id, struct krp_host *host);
+int krp_device_check_namespace(struct krp_run *run, struct ib_device *dev, bool connects);
+
+/* The page size for registrations, or 0 if the device has none that fits. */
+u32 krp_device_page_size(const struct ib_device *dev);
+unsigned int krp_device_region_shift(struct ib_device *dev, u32 port);
+
+#endif

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _KRP_FMR_H
+#define _KRP_FMR_H
+
+#include <linux/list.h>
+
+struct krp_fmr_pool {
+	struct list_head clean;		/* in the order of their invalidation */
+	struct list_head stale;		/* revoked, but live until the next flush */
+	unsigned int num_stale;
+	bool stocked;
+};
+
+void krp_fmr_pool_init(struct krp_fmr_pool *pool);
+
+#endif

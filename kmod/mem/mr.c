@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* mr: registered once, with the rights of all its uses. The kernel has no other MR to make. */
+#include "mem.h"
+
+static int mr_expose(struct krp_buffer *buffer, enum krp_use use)
+{
+	struct krp_buf *buf = &buffer->buf;
+	int ret = 0;
+
+	if (!buffer->registered)
+		ret = krp_regions_register(buffer, buf->size,
+					   krp_rights_for(buf->uses, buf->link->caps.iwarp));
+	buffer->registered = true;
+	krp_regions_keys(buffer);
+	return ret;
+}
+
+const struct krp_mem_ops krp_mem_mr = {
+	.lacks = krp_regions_lack,
+	.prepare = krp_regions_prepare,
+	.expose = mr_expose,
+};

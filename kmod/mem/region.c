@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Fast registration, on which every mode that registers is built. */
+#include "device.h"
+#include "mem.h"
+#include "trace.h"
+
+/* Made up: the default is a DMA address, which on rxe and siw is a kernel pointer. */
+#define KRP_IOVA_BASE 0x10000000ULL
+
+static_assert(KRP_RIGHT_LOCAL_WRITE == IB_ACCESS_LOCAL_WRITE &&
+	      KRP_RIGHT_REMOTE_WRITE == IB_ACCESS_REMOTE_WRITE &&
+	      KRP_RIGHT_REMOTE_READ == IB_ACCESS_REMOTE_READ);
+
+const char *krp_regions_lack(struct ib_device *dev, u32 port)
+{
+	if (!(dev->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) || !dev->ops.alloc_mr)
+		return "it has no fast registration";
+	if ((u64)krp_device_page_size(dev) * dev->attrs.max_fast_reg_page_list_len < PAGE_SIZE)
+		return "it cannot register one page of this kernel's size";
+	return NULL;
+}
+
+struct krp_region *krp_region_create(struct krp_conn *conn, u64 bytes)
+{
+	u32 pages = krp_pieces(bytes, ilog2(krp_device_page_size(conn->id->device)));
+	struct krp_region *region = krp_calloc(1, sizeof(*region));
+	struct ib_mr *mr = region ? ib_alloc_mr(conn->pd, IB_MR_TYPE_MEM_REG, pages) :
+				    ERR_PTR(-ENOMEM);
+
+	if (IS_ERR(mr)) {
+		krp_free(region);
+		return ERR_PTR(krp_conn_cannot(conn, "allocate a memory region", PTR_ERR(mr)));
+	}
+	region->mr = mr;
+	list_add(&region->node, &conn->regions);
+	return region;
+}
+
+static u32 piece_len(const struct krp_conn *conn, u64 len, u32 index)
+{
+	u64 offset = (u64)index << conn->region_shift;
+
+	return krp_piece_len(offset, len - offset, conn->region_shift);
+}
+
+int krp_regions_prepare(struct krp_buffer *buffer)
+{
+	struct krp_conn *conn = buffer->conn;
+	u32 count = krp_pieces(buffer->buf.size, conn->region_shift), i;
+	int ret = 0;
+
+	buffer->region = krp_calloc(count, sizeof(struct krp_region *));
+	if (!buffer->region)
+		return krp_conn_cannot(conn, "allocate memory regions", -ENOMEM);
+	for (i = 0; i < count && !ret; i++) {
+		buffer->region[i] = krp_region_create(conn, piece_len(conn, buffer->buf.size, i));
+		ret = PTR_ERR_OR_ZERO(buffer->region[i]) ?: krp_tick(conn->link->end);
+	}
+	return ret;
+}
+
+static int map(struct krp_buffer *buffer, struct ib_mr *mr, u64 offset, u32 len)
+{
+	struct scatterlist *first = &buffer->chunk[offset >> buffer->chunk_shift];
+	int count = krp_pieces(len, buffer->chunk_shift), mapped;
+	struct scatterlist *last = first + count - 1;
+	u32 whole = sg_dma_len(last);
+
+	/* The region is to end exactly where the exposure does. */
+	sg_dma_len(last) = len - ((count - 1) << buffer->chunk_shift);
+	mapped = ib_map_mr_sg(mr, first, count, NULL, krp_device_page_size(mr->device));
+	sg_dma_len(last) = whole;
+
+	if (mapped < 0)
+		return krp_conn_cannot(buffer->conn, "map pages into a region", mapped);
+	if (mapped != count || mr->length != len)
+		return krp_fail(buffer->buf.link->end, -EIO, KRP_NEXT_REPORT,
+				"ib_map_mr_sg() took %d of %d entries and %llu of %u bytes, though the region was made for them",
+				mapped, count, mr->length, len);
+	/* Bounce buffers need not keep a page's alignment, and the iova must agree with it. */
+	mr->iova = KRP_IOVA_BASE + offset + (mr->iova & (mr->page_size - 1));
+	return 0;
+}
+
+static int queue(struct krp_conn *conn, struct krp_region *region, enum krp_opcode opcode)
+{
+	struct ib_mr *mr = region->mr;
+	struct krp_wr wr = {
+		.req = {
+			.opcode = opcode,
+			.addr = mr->iova,
+			.len = mr->length,
+			.lkey = mr->lkey,
+			.rkey = mr->rkey,
+			.rights = region->rights,
+		},
+		.region = mr,
+	};
+	int ret = krp_queue_send(conn->link, &wr);
+
+	region->ticket = conn->link->sq.added;
+	return ret;
+}
+
+static int register_one(struct krp_buffer *buffer, u32 index, u32 len, u8 rights)
+{
+	struct krp_region *region = buffer->region[index];
+	struct krp_conn *conn = buffer->conn;
+	struct ib_mr *mr = region->mr;
+	int ret;
+
+	/* A driver may read the MR only when the request runs. */
+	ret = krp_queue_wait(conn->link, region->ticket) ?:
+	      map(buffer, mr, (u64)index << conn->region_shift, len);
+	if (ret)
+		return ret;
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	region->rights = rights;
+	trace_krping_register(conn->run->id, mr, rights);
+	return queue(conn, region, KRP_WR_REG);
+}
+
+int krp_regions_register(struct krp_buffer *buffer, u64 len, u8 rights)
+{
+	struct krp_conn *conn = buffer->conn;
+	u32 count = krp_pieces(len, conn->region_shift), i;
+	int ret = 0;
+
+	for (i = 0; i < count && !ret; i++)
+		ret = register_one(buffer, i, piece_len(conn, len, i), rights);
+	return ret;
+}
+
+void krp_regions_keys(struct krp_buffer *buffer)
+{
+	struct krp_keys *keys = &buffer->buf.keys;
+	u32 count = krp_pieces(keys->len, buffer->conn->region_shift), i;
+
+	keys->shift = buffer->conn->region_shift;
+	keys->rights = buffer->region[0]->rights;
+	for (i = 0; i < count; i++) {
+		const struct ib_mr *mr = buffer->region[i]->mr;
+
+		keys->piece[i] = (struct krp_piece){ mr->iova, mr->lkey, mr->rkey };
+	}
+}
+
+/* No fence: its transfers have completed, and not every device honours one here. */
+int krp_region_invalidate(struct krp_conn *conn, struct krp_region *region)
+{
+	return queue(conn, region, KRP_WR_INV);
+}
+
+void krp_regions_destroy(struct krp_conn *conn)
+{
+	struct krp_region *region, *next;
+
+	list_for_each_entry_safe(region, next, &conn->regions, node) {
+		ib_dereg_mr(region->mr);
+		krp_free(region);
+		krp_run_alive(conn->run);
+		cond_resched();
+	}
+}

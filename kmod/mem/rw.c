@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* rw: the initiator goes through rdma_rw, as NVMe-oF and the NFS server do. */
+#include <rdma/rw.h>
+
+#include "mem.h"
+#include "rw.h"
+
+#define KRP_RW_SGES	16
+/* A context is one MR of rdma_rw's pool, or up to this many plain requests. */
+#define KRP_RW_WRS	8
+/* The core adds these for each context: the transfer, REG_MR and LOCAL_INV. */
+#define KRP_RW_CORE_WRS	3
+
+struct krp_rw_io {
+	struct rdma_rw_ctx ctx;
+	enum dma_data_direction dir;
+	u32 pages;
+	struct scatterlist sg[];
+};
+
+int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
+{
+	const struct ib_device_attr *attrs = &conn->id->device->attrs;
+	u32 most = min_t(u32, attrs->max_qp_wr, attrs->max_cqe / 2);
+	u32 sges = clamp_t(u32, attrs->max_send_sge, 1, KRP_RW_SGES);
+	struct krp_link *link = conn->link;
+
+	cap->max_send_sge = sges;
+	/* On iWARP, READs go by MR. */
+	if (!link->caps.iwarp)
+		sges = clamp_t(u32, attrs->max_sge_rd, 1, sges);
+	conn->rw_shift = min_t(u32, PAGE_SHIFT + ilog2(sges * KRP_RW_WRS), conn->region_shift);
+
+	cap->max_rdma_ctxs = link->sq.depth;
+	cap->max_send_wr = link->sq.depth * KRP_RW_WRS + 1;
+	*entries = cap->max_send_wr + link->sq.depth * KRP_RW_CORE_WRS;
+	if (*entries <= most)
+		return 0;
+	/* The core would clamp the queue without a word. */
+	return krp_fail(link->end, -EOPNOTSUPP, "use a smaller txdepth=",
+			"rdma_rw needs %u send queue entries at this depth, and %s has %u", *entries,
+			dev_name(&conn->id->device->dev), most);
+}
+
+static bool rw_serves(const struct krp_conn *conn, enum krp_use use)
+{
+	return use & (KRP_USE_WRITE_SOURCE | KRP_USE_READ_SINK);
+}
+
+static int rw_expose(struct krp_buffer *buffer, enum krp_use use)
+{
+	struct krp_keys *keys = &buffer->buf.keys;
+	u32 count = krp_pieces(keys->len, buffer->conn->rw_shift), i;
+
+	keys->shift = buffer->conn->rw_shift;
+	for (i = 0; i < count; i++)
+		keys->piece[i].addr = (u64)i << keys->shift;
+	return 0;
+}
+
+/* An entry for each page, which is what rdma_rw budgets its MRs by. */
+static struct krp_rw_io *io_create(const struct krp_wr *wr)
+{
+	struct scatterlist *chunk = &krp_buffer_of(wr->buf)->chunk[wr->offset >> PAGE_SHIFT];
+	u32 skip = offset_in_page(wr->offset), left = wr->req.len;
+	u32 pages = DIV_ROUND_UP(skip + left, PAGE_SIZE), i;
+	struct krp_rw_io *io = kzalloc(struct_size(io, sg, pages), KRP_GFP);
+
+	if (!io)
+		return NULL;
+	io->dir = wr->req.opcode == KRP_WR_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	io->pages = pages;
+	sg_init_table(io->sg, pages);
+	for (i = 0; i < pages; i++, skip = 0) {
+		u32 len = min_t(u32, left, PAGE_SIZE - skip);
+
+		sg_set_page(&io->sg[i], sg_page(&chunk[i]), len, skip);
+		left -= len;
+	}
+	return io;
+}
+
+/* Counts what rdma_rw chose to do, and keeps it for the failure report. */
+static void note(struct krp_conn *conn, struct krp_request *req, const struct ib_send_wr *wr)
+{
+	struct krp_end *end = conn->link->end;
+
+	switch (wr->opcode) {
+	case IB_WR_REG_MR:
+		krp_count(end, KRP_CNT_REGS, 1);
+		req->rights = reg_wr(wr)->access;
+		return;
+	case IB_WR_LOCAL_INV:
+		krp_count(end, KRP_CNT_INVS, 1);
+		return;
+	case IB_WR_RDMA_READ_WITH_INV:
+		krp_count(end, KRP_CNT_INVS, 1);
+		krp_count(end, KRP_CNT_READ_INVS, 1);
+		req->opcode = KRP_WR_READ_INV;
+		break;
+	default:
+		break;
+	}
+	if (rdma_wr(wr)->remote_addr == req->remote_addr) {
+		req->addr = wr->sg_list[0].addr;
+		req->lkey = wr->sg_list[0].lkey;
+	}
+}
+
+static int note_places(struct krp_conn *conn, struct krp_rw_io *io, u32 len)
+{
+	struct scatterlist *sg;
+	int ret = 0;
+
+	/* An IOMMU may have merged entries, so go by length. */
+	for (sg = io->sg; sg && len && !ret; sg = sg_next(sg)) {
+		ret = krp_buffer_placed(conn, sg_dma_address(sg), sg_dma_len(sg));
+		len -= min(len, sg_dma_len(sg));
+	}
+	return ret;
+}
+
+int krp_rw_translate(struct krp_conn *conn, u32 index, struct ib_send_wr **first,
+		     struct ib_send_wr **last)
+{
+	struct krp_wr *wr = &conn->link->sq.wr[index];
+	struct krp_rw_io *io = io_create(wr);
+	struct rdma_cm_id *id = conn->id;
+	struct ib_send_wr *each;
+	int ret = -ENOMEM;
+
+	if (io)
+		ret = rdma_rw_ctx_init(&io->ctx, id->qp, id->port_num, io->sg, io->pages, 0,
+				       wr->req.remote_addr, wr->req.rkey, io->dir);
+	if (ret < 0) {
+		kfree(io);
+		return krp_conn_cannot(conn, "map a transfer for rdma_rw", ret);
+	}
+	conn->send[index].io = io;
+	krp_count(conn->link->end, KRP_CNT_RW_CTXS, 1);
+
+	wr->req.rights = KRP_RIGHT_DMA_KEY | KRP_RIGHT_LOCAL_WRITE;
+	*first = rdma_rw_ctx_wrs(&io->ctx, id->qp, id->port_num, NULL, NULL);
+	for (each = *first; each; each = each->next) {
+		each->wr_id = index;
+		each->send_flags &= ~IB_SEND_SIGNALED;
+		note(conn, &wr->req, each);
+		*last = each;
+	}
+	return note_places(conn, io, wr->req.len);
+}
+
+static void release_slot(struct krp_conn *conn, u32 index)
+{
+	struct krp_rw_io *io = conn->send[index].io;
+
+	if (!io)
+		return;
+	rdma_rw_ctx_destroy(&io->ctx, conn->id->qp, conn->id->port_num, io->sg, io->pages, io->dir);
+	kfree(io);
+	conn->send[index].io = NULL;
+}
+
+void krp_rw_release(struct krp_conn *conn, u32 index)
+{
+	const struct krp_ring *sq = &conn->link->sq;
+	u32 count = ((index - (u32)conn->rw_done) & sq->mask) + 1;
+
+	/* A completion for nothing that was posted is the caller's to report. */
+	if (count > sq->posted - conn->rw_done)
+		return;
+	while (count--)
+		release_slot(conn, conn->rw_done++ & sq->mask);
+}
+
+void krp_rw_release_all(struct krp_conn *conn)
+{
+	u32 index;
+
+	for (index = 0; index <= conn->link->sq.mask; index++)
+		release_slot(conn, index);
+}
+
+const struct krp_mem_ops krp_mem_rw = {
+	.lacks = krp_regions_lack,
+	.serves = rw_serves,
+	.late = true,
+	.expose = rw_expose,
+};
