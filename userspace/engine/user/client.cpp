@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// A client, alone or with a server of its own.
+#include <random>
+
+#include "engine/user/end.hpp"
+#include "engine/user/job.hpp"
+#include "engine/user/listener.hpp"
+
+namespace krping::user {
+namespace {
+
+class Client : public Job {
+ public:
+  Client(Registry& registry, const krp_spec& spec)
+      : Job(registry, spec),
+        pool_(make_pool(spec)),
+        end_(std::make_unique<End>(registry.loop(), *pool_, result_, nullptr)) {
+    end_->start([this] {
+      end_.reset();
+      finish();
+    });
+  }
+
+  void stop() override {
+    if (end_) end_->stop();
+  }
+
+ private:
+  std::unique_ptr<memory::Pool> pool_;
+  std::unique_ptr<End> end_;
+};
+
+// Its result is the client's.
+class Loopback : public Job {
+ public:
+  Loopback(Registry& registry, const krp_spec& spec) : Job(registry, spec), pool_(make_pool(spec)) {
+    std::random_device random;
+    token_ = std::uniform_int_distribution<std::uint64_t>(1)(random);
+    krp_spec_split_loopback(&result_.spec, &served_.spec);
+    listener_ = std::make_unique<Listener>(
+        registry.loop(), served_.spec,
+        Listener::Callbacks{[this](CmEvent& request) { return serve(request); },
+                            [](const krp_failure&) { /* the client sees it too */ }});
+    result_.spec.port = served_.spec.port = listener_->port();
+
+    client_ = std::make_unique<End>(registry.loop(), *pool_, result_, nullptr);
+    client_->hello.token = token_;
+    client_->start([this] {
+      client_.reset();
+      listener_->close();
+      if (server_) server_->stop();
+      settle();
+    });
+  }
+
+  // The server hears of it from the client, as any other would.
+  void stop() override {
+    if (client_) client_->stop();
+  }
+
+ private:
+  krp_hello_kind serve(CmEvent& request) {
+    if (request.hello.token != token_ || server_ || served_.state != KRP_STATE_STARTING) {
+      return KRP_HELLO_BUSY;
+    }
+    auto end = std::make_unique<End>(registry_.loop(), *pool_, served_, listener_.get());
+    end->hello = request.hello;
+    end->hand_over(request);
+    end->start([this] {
+      server_.reset();
+      settle();
+    });
+    server_ = std::move(end);
+    return KRP_HELLO_ACCEPT;
+  }
+
+  void settle() {
+    if (client_ || server_) return;
+    // A server that fails before it accepts has no way to tell its client.
+    const krp_failure& theirs = served_.failure;
+    if (result_.failure.err == -ECONNREFUSED && theirs.err != 0 && theirs.err != -ECANCELED) {
+      result_.failure = theirs;
+    }
+    finish();
+  }
+
+  std::unique_ptr<memory::Pool> pool_;
+  std::uint64_t token_;  // lets in no client but ours
+  krp_result served_{};
+  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<End> server_;
+  std::unique_ptr<End> client_;
+};
+
+}  // namespace
+
+std::shared_ptr<Job> start_client(Registry& registry, const krp_spec& spec) {
+  return std::make_shared<Client>(registry, spec);
+}
+
+std::shared_ptr<Job> start_loopback(Registry& registry, const krp_spec& spec) {
+  return std::make_shared<Loopback>(registry, spec);
+}
+
+}  // namespace krping::user

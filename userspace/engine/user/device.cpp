@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/user/device.hpp"
+
+#include <arpa/inet.h>
+#include <sys/utsname.h>
+
+#include <array>
+#include <climits>
+
+#include "memory/host.hpp"
+
+namespace krping::user {
+namespace {
+
+constexpr std::uint32_t kVendorRxe = 0xffffff;
+constexpr std::uint32_t kVendorSiw = 0x626d74;
+
+void set_text(auto& field, const std::string& text) {
+  krp_clean_copy(field, sizeof(field), text.c_str(), text.size());
+}
+
+std::string parent_path(const Device& device) {
+  return std::string(device.context->device->ibdev_path) + "/device";
+}
+
+std::string driver_name(const Device& device) {
+  if (device.is_software()) return device.attr.vendor_id == kVendorRxe ? "rxe" : "siw";
+  std::array<char, PATH_MAX> target{};
+  const std::string link = parent_path(device) + "/driver";
+  if (readlink(link.c_str(), target.data(), target.size() - 1) < 0) return "unknown";
+  return basename(target.data());
+}
+
+const char* transport_name(const Device& device) {
+  if (device.is_iwarp()) return "iWARP";
+  return device.port.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE" : "InfiniBand";
+}
+
+const char* iommu_mode(const Device& device) {
+  const std::string type = memory::first_line(parent_path(device) + "/iommu_group/type");
+  if (device.is_software() || type.empty()) return "none";
+  return type == "identity" ? "passthrough" : "translated";
+}
+
+std::uint32_t mtu_bytes(ibv_mtu mtu) { return mtu < IBV_MTU_256 ? 0 : 128U << mtu; }
+
+void describe_gid(const Device& device, std::uint32_t index, krp_host& host) {
+  ibv_gid_entry entry{};
+  if (ibv_query_gid_ex(device.context, device.port_number, index, &entry, 0) != 0) return;
+  inet_ntop(AF_INET6, entry.gid.raw, host.gid, sizeof(host.gid));
+  if (device.is_iwarp() || entry.gid_type == IBV_GID_TYPE_IB) return;
+  host.roce_version = entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? 1 : 2;
+}
+
+}  // namespace
+
+bool Device::is_software() const {
+  return attr.vendor_id == kVendorRxe || attr.vendor_id == kVendorSiw;
+}
+
+Device query_device(const rdma_cm_id& id) {
+  Device device{.context = id.verbs, .port_number = id.port_num};
+  errno = ibv_query_device(id.verbs, &device.attr);
+  if (errno == 0) errno = ibv_query_port(id.verbs, id.port_num, &device.port);
+  if (errno != 0) throw call_failed("query the device");
+  return device;
+}
+
+void describe_host(const Device& device, krp_host& host) {
+  utsname system{};
+  uname(&system);
+  host = {};
+  set_text(host.engine, "user");
+  set_text(host.kernel, system.release);
+  set_text(host.device, device.name());
+  set_text(host.driver, driver_name(device));
+  krp_clean_copy(host.firmware, sizeof(host.firmware), device.attr.fw_ver,
+                 sizeof(device.attr.fw_ver));
+  set_text(host.transport, transport_name(device));
+  set_text(host.iommu, iommu_mode(device));
+  host.mtu = mtu_bytes(device.port.active_mtu);
+}
+
+void describe_path(const Device& device, ibv_qp* qp, krp_host& host) {
+  if (device.is_iwarp()) {
+    describe_gid(device, 0, host);
+    return;
+  }
+  ibv_qp_attr attr{};
+  ibv_qp_init_attr init{};
+  if (ibv_query_qp(qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU, &init) != 0) return;
+  describe_gid(device, attr.ah_attr.is_global != 0 ? attr.ah_attr.grh.sgid_index : 0, host);
+  host.mtu = mtu_bytes(attr.path_mtu);
+}
+
+}  // namespace krping::user

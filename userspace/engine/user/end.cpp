@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/user/end.hpp"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <array>
+
+namespace krping::user {
+namespace {
+
+// On hardware a yield costs as much as the transfer that is being timed.
+constexpr unsigned int kSpinsPerYield = 1024;
+constexpr std::chrono::milliseconds kAtOnce(1);
+
+int completion_fd(const krp_link& link) {
+  return link.conn ? Connection::of(&link).completion_fd() : -1;
+}
+
+}  // namespace
+
+End::End(Loop& loop, memory::Pool& pool, krp_result& outcome, Listener* listener)
+    : krp_end{}, loop_(loop), pool_(pool), listener_(listener) {
+  result = &outcome;
+  engine = KRP_ENGINE_USER;
+}
+
+End::~End() {
+  if (thread_.joinable()) thread_.join();
+}
+
+void End::start(std::function<void()> on_done) {
+  thread_ = start_thread([this, on_done = std::move(on_done)] {
+    krp_session(this);
+    loop_.post(on_done);
+  });
+}
+
+void End::stop() {
+  stopped_ = true;
+  wake();
+  if (alarm_) alarm_->set(kAtOnce);
+}
+
+void End::hand_over(CmEvent& request) {
+  waiting_ = std::make_unique<Connection>(*this, request);
+  wake();
+}
+
+bool End::adopt(krp_link& link) {
+  const auto held = loop_.lock();
+  if (!waiting_) return false;
+  waiting_.release()->attach(link);
+  return true;
+}
+
+void End::sleep(std::uint64_t ns) {
+  constexpr std::uint64_t kSecond = 1'000'000'000;
+  const timespec limit{static_cast<time_t>(ns / kSecond), static_cast<long>(ns % kSecond)};
+  std::array<pollfd, 3> fds{{{bell_.fd(), POLLIN, 0},
+                             {completion_fd(first), POLLIN, 0},
+                             {completion_fd(second), POLLIN, 0}}};
+  if (ppoll(fds.data(), fds.size(), &limit, nullptr) <= 0) return;
+  if (fds[0].revents != 0) bell_.reset();
+  if (fds[1].revents != 0) Connection::of(&first).take_completion_event();
+  if (fds[2].revents != 0) Connection::of(&second).take_completion_event();
+}
+
+void End::relax() {
+  const bool software = first.conn && Connection::of(&first).device().is_software();
+  if (software || ++spins_ % kSpinsPerYield == 0) sched_yield();
+}
+
+int End::interruptibly(const std::function<int()>& call) {
+  auto held = loop_.lock();
+  Alarm alarm(is_stopped() ? kAtOnce : std::chrono::milliseconds(krp_spec_timeout_ms(&spec())));
+  alarm_ = &alarm;
+  held.unlock();
+  const int outcome = call();
+  held.lock();
+  alarm_ = nullptr;
+  return outcome;
+}
+
+}  // namespace krping::user

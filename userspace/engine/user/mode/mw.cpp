@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// One region that the peer cannot reach, and a type 2 window onto each piece while it is lent.
+#include <fmt/core.h>
+
+#include "engine/user/buffer.hpp"
+#include "engine/user/connection.hpp"
+
+namespace krping::user {
+namespace {
+
+struct Window {
+  Mw handle;
+  Binding binding;
+  std::uint32_t key;
+};
+
+class Windows : public Keys {
+ public:
+  explicit Windows(Buffer& buffer) : buffer_(buffer) {
+    const bool lends = (buffer.uses & KRP_USE_REMOTE) != 0;
+    local_rights_ = buffer.rights_for(buffer.uses & ~KRP_USE_REMOTE) |
+                    (buffer.rights_for(buffer.uses) & KRP_RIGHT_LOCAL_WRITE);
+    region_ = buffer.register_region(buffer.size, local_rights_ | (lends ? IBV_ACCESS_MW_BIND : 0));
+    while (lends && windows_.size() < krp_pieces(buffer.size, buffer.min_shift)) {
+      ibv_mw* window = ibv_alloc_mw(Connection::of(buffer.link).pd(), IBV_MW_TYPE_2);
+      if (!window) throw call_failed("make a memory window");
+      windows_.push_back({Mw(window), {window, region_.get()}, window->rkey});
+    }
+  }
+
+  void expose(std::uint64_t len, krp_use use) override {
+    const bool lends = (use & KRP_USE_REMOTE) != 0;
+    buffer_.set_keys(len, *region_,
+                     lends ? buffer_.rights_for(use) & ~KRP_RIGHT_LOCAL_WRITE : local_rights_);
+    bound_ = lends ? krp_pieces(len, buffer_.keys.shift) : 0;
+    for (std::uint32_t i = 0; i < bound_; i++) {
+      Window& window = windows_[i];
+      // Providers name the window by the key that it has, which is ours to keep up to date.
+      window.handle->rkey = window.key;
+      window.key = ibv_inc_rkey(window.key);
+      buffer_.keys.piece[i].rkey = window.key;
+      queue(KRP_WR_BIND, i);
+    }
+  }
+
+  void revoke(std::uint32_t gone) override {
+    for (std::uint32_t i = gone; i < bound_; i++) queue(KRP_WR_INV, i);
+    bound_ = 0;
+  }
+
+ private:
+  void queue(krp_opcode opcode, std::uint32_t piece) {
+    const krp_keys& keys = buffer_.keys;
+    const std::uint64_t offset = std::uint64_t{piece} << keys.shift;
+    krp_wr wr{};
+    wr.req.opcode = opcode;
+    wr.req.addr = keys.piece[piece].addr;
+    wr.req.len = krp_piece_len(offset, keys.len - offset, keys.shift);
+    wr.req.rkey = windows_[piece].key;
+    wr.req.rights = keys.rights;
+    wr.region = &windows_[piece].binding;
+    check(krp_queue_send(buffer_.link, &wr));
+  }
+
+  Buffer& buffer_;
+  std::uint8_t local_rights_;
+  memory::Mr region_;
+  std::vector<Window> windows_;
+  std::uint32_t bound_ = 0;
+};
+
+}  // namespace
+
+void check_mw(const krp_spec& spec, const Device& device) {
+  constexpr unsigned int kType2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if ((device.attr.device_cap_flags & kType2) == 0) {
+    throw Error(EOPNOTSUPP, fmt::format("{} has no memory windows of type 2", device.name()),
+                "use mem_mode=mr or reg_mr on this device");
+  }
+  if (spec.role == KRP_ROLE_CLIENT && (spec.flags & KRP_REQ_REG_PER_IO) != 0) {
+    throw Error(EOPNOTSUPP, "a window has no local key, so mem_mode=mw cannot serve reg_per_io",
+                "use mem_mode=reg_mr, or drop reg_per_io");
+  }
+}
+
+std::unique_ptr<Keys> make_mw_keys(Buffer& buffer) { return std::make_unique<Windows>(buffer); }
+
+}  // namespace krping::user

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "memory/explain.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <fstream>
+
+#include "memory/memory.hpp"
+
+namespace krping::memory {
+namespace {
+
+struct Reason {
+  std::string cause;
+  std::string next;
+};
+
+constexpr const char* kNextDmabuf =
+    "use an adapter whose driver takes dma-buf, such as mlx5, irdma, bnxt_re or efa, or use "
+    "memory=heap";
+
+Reason over_lock_limit(const Evidence& e) {
+  const std::uint64_t total = e.pinned + e.needed;
+  return {fmt::format("the locked-memory limit is {}, and this needs at least {}, with the {} "
+                      "pinned so far",
+                      size_text(e.lock_limit.value_or(0)), size_text(total), size_text(e.pinned)),
+          fmt::format("run 'ulimit -l unlimited' (at least {}); if refused, raise memlock in "
+                      "/etc/security/limits.conf, LimitMEMLOCK= in systemd or --ulimit in Docker",
+                      total >> 10)};
+}
+
+std::string other_paths(const Evidence& e) {
+  return fmt::format("{} {} dma-buf, and {}", e.device, e.takes_dmabuf ? "takes" : "takes no",
+                     e.peer_module.empty()
+                         ? "no peer-memory module is loaded"
+                         : fmt::format("{} is loaded but did not claim them", e.peer_module));
+}
+
+Reason gpu_pages(const Evidence& e) {
+  std::string cause = "the kernel cannot pin GPU pages; " + other_paths(e);
+  if (!e.takes_dmabuf) {
+    return {cause,
+            "use an adapter whose driver takes dma-buf, such as mlx5, or the vendor's RDMA stack "
+            "with 'modprobe nvidia-peermem'"};
+  }
+  if (e.attempt.dmabuf_errno == 0) {
+    return {cause + "; the GPU's driver exports no dma-buf",
+            "install NVIDIA's open kernel modules and CUDA 11.7 or later, or run 'modprobe "
+            "nvidia-peermem' on the vendor's RDMA stack"};
+  }
+  return {cause + "; the GPU's dma-buf was refused with " + errno_text(e.attempt.dmabuf_errno),
+          "check that the GPU and the adapter can reach each other over PCIe, and the size of the "
+          "GPU's BAR1; 'krpingctl doctor' shows ACS and the IOMMU"};
+}
+
+Reason bad_address(const Evidence& e) {
+  switch (e.area.backing) {
+    case Backing::device:
+    case Backing::inaccessible:
+      return {fmt::format("the kernel cannot pin those pages, which are {}; {}",
+                          e.area.backing == Backing::device
+                              ? "device memory (a VM_PFNMAP or VM_IO mapping)"
+                              : "mapped without access, as a GPU's are",
+                          other_paths(e)),
+              e.takes_dmabuf ? "have the memory's driver export a dma-buf, and register that with "
+                               "ibv_reg_dmabuf_mr(); or load a peer-memory module for it"
+                             : "it takes a dma-buf from the memory's driver and an adapter that "
+                               "accepts one, such as mlx5, or a peer-memory module; or use "
+                               "memory=heap"};
+    case Backing::unmapped:
+      return {"nothing is mapped at that address", "register only memory that is mapped"};
+    case Backing::read_only:
+      return {"the mapping is read-only, and the device is to write to it",
+              "map it with PROT_WRITE, or ask for no write access"};
+    case Backing::shared_file:
+      return {fmt::format("the kernel will not pin a shared mapping of {} for long, since its "
+                          "file system could not track what the device writes",
+                          e.area.file),
+              "use a folder on tmpfs or hugetlbfs, as in memory=file:/dev/shm"};
+    case Backing::ordinary:
+      break;
+  }
+  return {"part of the range is not mapped, or its pages cannot be faulted in",
+          "check the length, and the memory limits of this process's cgroup"};
+}
+
+Reason dmabuf_refused(const Evidence& e) {
+  if (!e.takes_dmabuf) return {fmt::format("{}'s driver takes no dma-buf", e.device), kNextDmabuf};
+  return {"the driver takes dma-buf, but could not attach or map this one",
+          "read the kernel log; 'krpingctl doctor' shows the IOMMU and bounce buffers"};
+}
+
+Reason find_reason(const Evidence& e) {
+  const int code = e.attempt.pin_errno;
+  if (code == 0) return dmabuf_refused(e);
+  if ((code == ENOMEM || code == EPERM) && e.lock_limit && e.pinned + e.needed > *e.lock_limit) {
+    return over_lock_limit(e);
+  }
+  if (e.attempt.gpu) return gpu_pages(e);
+  if (code == EFAULT) return bad_address(e);
+  if (e.max_mr_size != 0 && e.len > e.max_mr_size) {
+    return {fmt::format("the device's largest region is {}", size_text(e.max_mr_size)),
+            "use a smaller size="};
+  }
+  if (code == ENOMEM) {
+    return {"the host is out of memory, or the device out of regions",
+            "free some memory or use a smaller size=; 'rdma resource' shows who holds regions"};
+  }
+  if (code == EOPNOTSUPP && e.area.backing == Backing::shared_file) {
+    return {"a file on a DAX file system cannot be pinned for long",
+            "use a DAX device, as in memory=file:/dev/dax0.0"};
+  }
+  return {"the driver refused it", "read the kernel log, and run 'krpingctl doctor'"};
+}
+
+}  // namespace
+
+Evidence observe(ibv_pd* pd, std::uint64_t address, std::uint64_t len, const Attempt& attempt) {
+  Evidence evidence;
+  evidence.attempt = attempt;
+  evidence.device = ibv_get_device_name(pd->context->device);
+  evidence.len = len;
+  std::ifstream smaps("/proc/self/smaps");
+  evidence.area = find_area(smaps, address);
+  if (rlimit limit{}; getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    evidence.lock_limit = limit.rlim_cur;
+  }
+  evidence.pinned = proc_number("/proc/self/status", "VmPin").value_or(0);
+  evidence.needed = round_up(address % page_size() + len, page_size());
+  if (ibv_device_attr attr{}; ibv_query_device(pd->context, &attr) == 0) {
+    evidence.max_mr_size = attr.max_mr_size;
+  }
+  evidence.takes_dmabuf = takes_dmabuf(pd);
+  evidence.peer_module = peer_memory_module();
+  return evidence;
+}
+
+Error explain(const Evidence& evidence) {
+  const Attempt& attempt = evidence.attempt;
+  const int code = attempt.pin_errno != 0 ? attempt.pin_errno : attempt.dmabuf_errno;
+  const Reason reason = find_reason(evidence);
+  // To callers, EINVAL means wrong options.
+  return {code == EINVAL || code == EPROTONOSUPPORT ? EOPNOTSUPP : code,
+          fmt::format("{} cannot register {}: {}: {}", evidence.device, size_text(evidence.len),
+                      errno_text(code), reason.cause),
+          reason.next};
+}
+
+}  // namespace krping::memory

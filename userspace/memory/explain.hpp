@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Why a registration failed.
+#pragma once
+
+#include "memory/error.hpp"
+#include "memory/host.hpp"
+
+namespace krping::memory {
+
+struct Attempt {
+  int pin_errno = 0;     // of ibv_reg_mr(), or 0 if that was not tried
+  int dmabuf_errno = 0;  // of ibv_reg_dmabuf_mr(), likewise
+  bool gpu = false;      // then no dmabuf_errno means that the GPU exports none
+};
+
+struct Evidence {
+  Attempt attempt;
+  std::string device;
+  std::uint64_t len = 0;
+  Area area;
+  std::optional<std::uint64_t> lock_limit;  // none if unlimited
+  std::uint64_t pinned = 0;                 // by this process, already
+  std::uint64_t needed = 0;                 // the whole pages that the range touches
+  std::uint64_t max_mr_size = 0;
+  bool takes_dmabuf = false;
+  std::string peer_module;
+};
+
+// Call it while the memory is still mapped.
+Evidence observe(ibv_pd* pd, std::uint64_t address, std::uint64_t len, const Attempt& attempt);
+Error explain(const Evidence& evidence);
+
+}  // namespace krping::memory

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "memory/mapping.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "memory/host.hpp"
+
+namespace krping::memory {
+namespace {
+
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr const char* kNextMemory = "free some memory, or use a smaller size= or txdepth=";
+
+void* map_exactly(const Place& place, int protection, int flags, int fd, std::uint64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the user chose the address.
+  void* wanted = reinterpret_cast<void*>(place.address);
+  void* start = mmap(wanted, place.size, protection, flags | (wanted ? MAP_FIXED_NOREPLACE : 0), fd,
+                     static_cast<off_t>(offset));
+  return start == MAP_FAILED ? nullptr : start;  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+Mapping::~Mapping() { munmap(data_, size_); }
+
+void Mapping::populate(const Progress& progress) const {
+  const std::uint64_t page = page_size();
+  for (std::uint64_t offset = 0; offset < size_; offset += page) {
+    static_cast<volatile std::uint8_t*>(data_)[offset] = 0;
+    if (progress && (offset + page) % kMiB == 0) progress();
+  }
+}
+
+void check_address(const Place& place) {
+  if (place.address == 0) return;
+  void* start = map_exactly(place, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start) {
+    munmap(start, place.size);
+    return;
+  }
+  const char* why = errno == EEXIST  ? "this process has something else there"
+                    : errno == EPERM ? "that is below vm.mmap_min_addr"
+                                     : "that is outside this process's address space";
+  throw Error(EADDRNOTAVAIL,
+              fmt::format("cannot map {} at {:#x}: {}", size_text(place.size), place.address, why),
+              "choose another map_at=, such as 0x75e00000");
+}
+
+void* map(const Place& place, int flags, int fd, std::uint64_t offset) {
+  check_address(place);
+  return map_exactly(place, PROT_READ | PROT_WRITE, flags, fd, offset);
+}
+
+void check_available(std::uint64_t size) {
+  if (size < kMiB) return;
+  const auto available = proc_number("/proc/meminfo", "MemAvailable");
+  if (available && size > *available) {
+    throw Error(ENOMEM,
+                fmt::format("a buffer of {} is more than the {} of memory that is available",
+                            size_text(size), size_text(*available / kMiB * kMiB)),
+                kNextMemory);
+  }
+}
+
+std::unique_ptr<Mapping> map_anonymous(const Place& place, std::uint64_t alignment) {
+  check_available(place.size);
+  const std::uint64_t slack = place.address != 0 ? 0 : alignment - page_size();
+  auto* start = static_cast<std::uint8_t*>(
+      map({place.size + slack, 0, place.address}, MAP_PRIVATE | MAP_ANONYMOUS));
+  if (!start) {
+    const int code = errno;
+    throw Error(ENOMEM, fmt::format("cannot map {}: {}", size_text(place.size), errno_text(code)),
+                kNextMemory);
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const std::uint64_t before = round_up(address, alignment) - address;
+  if (before != 0) munmap(start, before);
+  if (before != slack) munmap(start + before + place.size, slack - before);
+  return std::make_unique<Mapping>(start + before, place.size);
+}
+
+}  // namespace krping::memory

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Memory of the kinds that memory= names, and its registration. Failures throw memory::Error.
+//
+//   Pool pool({.kind = "shm-huge", .map_at = 0x75e00000});
+//   auto block = pool.allocate(16 << 20);
+//   Region region = block->register_range(pd, 0, block->size(), IBV_ACCESS_LOCAL_WRITE);
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "memory/error.hpp"
+#include "memory/handles.hpp"
+
+namespace krping::memory {
+
+// Called now and then during long work, which it may end by throwing.
+using Progress = std::function<void()>;
+
+struct Region {
+  Mr mr;
+  const char* path = "";  // that worked: "pinned", "dma-buf" or "peer-memory"
+};
+
+// One allocation. Its regions must go before it does.
+class Block {
+ public:
+  Block() = default;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  virtual ~Block() = default;
+
+  // The CPU's view, which may be a copy: use it between to_cpu() and to_device().
+  virtual std::uint8_t* data() const = 0;
+  virtual std::uint64_t size() const = 0;
+  // Of the first byte, in work requests.
+  virtual std::uint64_t address() const { return reinterpret_cast<std::uintptr_t>(data()); }
+  virtual void to_cpu(std::uint64_t /*offset*/, std::uint64_t /*len*/) {}
+  virtual void to_device(std::uint64_t /*offset*/, std::uint64_t /*len*/) {}
+  // If not, it is a device's, and may be its registers: write only once it has registered.
+  virtual bool starts_zeroed() const { return true; }
+  virtual Region register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
+                                unsigned int access);
+
+  void clear(const Progress& progress = {});
+
+ private:
+  friend class Pool;
+  std::shared_ptr<void> lease_;  // gives its room back to the pool
+};
+
+struct Request {
+  std::string kind;          // as memory= takes it; empty is heap
+  std::uint64_t map_at = 0;  // 0: anywhere
+  std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();  // on all blocks together
+};
+
+class Source;
+
+// Hands out blocks, to any thread, and must outlive them. With map_at, the first block is there
+// and each later one in the first gap above.
+class Pool {
+ public:
+  // EINVAL means that the request is wrong, and any other errno that this host cannot meet it.
+  explicit Pool(Request request);
+  ~Pool();
+
+  // Sizes are rounded up to a multiple of this.
+  std::uint64_t granule() const;
+  std::unique_ptr<Block> allocate(std::uint64_t size, const Progress& progress = {});
+
+ private:
+  std::uint64_t reserve(std::uint64_t size);
+  void release(std::uint64_t offset, std::uint64_t size);
+
+  const Request request_;
+  const std::unique_ptr<Source> source_;
+  std::mutex mutex_;  // guards what follows
+  std::uint64_t used_ = 0;
+  std::map<std::uint64_t, std::uint64_t> taken_;  // offset to size, where offsets matter
+};
+
+// Registers a new block with all rights and lets it go, writing nothing. Returns the path.
+const char* try_registration(Pool& pool, ibv_context* device, std::uint64_t size);
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+std::uint64_t page_size();
+
+}  // namespace krping::memory
