@@ -4,6 +4,15 @@
 // In the order of the help. A row NAME stands for `Command NAME_command()`.
 // clang-format off
 #define KRPING_COMMANDS(ROW) \
+  ROW(serve) \
+  ROW(ping) \
+  ROW(bw) \
+  ROW(lat) \
+  ROW(reg) \
+  ROW(run) \
+  ROW(devices) \
+  ROW(list) \
+  ROW(stop) \
   /* more go above this line */
 // clang-format on
 

@@ -53,6 +53,8 @@ Output::~Output() = default;
 
 void Output::set(const std::string& key, const std::string& value) { json()[key] = value; }
 
+void Output::set(const std::string& key, std::uint64_t value) { json()[key] = value; }
+
 void Output::write_out(std::string_view text) {
   progress("");
   if (!broken() && !put(streams_.out, text)) write_errno_ = errno;

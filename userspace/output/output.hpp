@@ -3,6 +3,7 @@
 // and progress and messages on standard error.
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
@@ -50,6 +51,7 @@ class Output {
   // The object that --json prints. It has `schema`, `ok` and `command` already.
   Json& json() { return *json_; }
   void set(const std::string& key, const std::string& value);
+  void set(const std::string& key, std::uint64_t value);
 
   // These take whole lines, in which all that others chose has been through printable().
   void print(std::string_view text);  // the result; dropped under --json

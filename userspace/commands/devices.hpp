@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#pragma once
+
+#include "host/abilities.hpp"
+#include "output/output.hpp"
+
+namespace krping {
+
+std::string render(const Abilities& abilities, bool colour);
+Json to_json(const Abilities& abilities);
+
+}  // namespace krping

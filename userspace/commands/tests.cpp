@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// ping, bw, lat and reg.
+#include "engine/engines.hpp"
+#include "run/json.hpp"
+#include "run/sweep.hpp"
+
+namespace krping {
+namespace {
+
+Error for_client(const Error& error) { return in_flags(error, false); }
+
+Plan plan_with(krp_test test, const Arguments& args, const Route& route) {
+  try {
+    return plan_client(test, args, chosen_engine(args), route);
+  } catch (const Error& error) {
+    throw for_client(error);
+  }
+}
+
+template <krp_test test>
+void run_test(const Arguments& args, Output& out) {
+  begin_runs(out);
+  const Thresholds thresholds = thresholds_of(args);
+  const auto interval = interval_of(args);
+  // With a stand-in address, so that bad usage shows before anything about this host does.
+  plan_with(test, args, {resolve("192.0.2.1").front()});
+  const Plan plan = plan_with(test, args, client_route(args, find_ports()));
+
+  const Interrupts interrupts;
+  sweep(*make_engine(chosen_engine(args)), plan, thresholds, {out, interrupts, interval},
+        for_client);
+}
+
+std::vector<Flag> client_flags(krp_test test) {
+  const bool bulk = test == KRP_TEST_BW || test == KRP_TEST_REG;
+  std::vector<Flag> flags{
+      {"loopback", "", "Run both ends on this host; HOST is then optional"},
+      engine_flag(),
+      {"device", "DEV", "Use this RDMA device, DEV:PORT or network interface"},
+      {"source", "ADDR", "Connect from this address"},
+      {"size", "SIZE",
+       std::string("Bytes (default ") + (bulk ? "64K" : "64") + "); 64..8M doubles; 64,4K lists"},
+      {"mem-mode", "M", "A memory mode of krpingctl devices, a list of them, or all"},
+      {"global-key", "", "Let --mem-mode all take in dma_mr, which opens all memory"},
+  };
+  for (const Flag& flag : flags_for(1U << test)) flags.push_back(flag);
+  if (test == KRP_TEST_PING) flags.push_back({"no-validate", "", "Do not check the bytes"});
+  if (test == KRP_TEST_REG) flags.push_back({"random-size", "", "Random lengths, up to --size"});
+  flags.push_back(test == KRP_TEST_BW ? min_bandwidth_flag() : max_latency_flag());
+  flags.push_back(interval_flag());
+  return flags;
+}
+
+template <krp_test test>
+Command test_command(std::string summary, std::vector<Example> examples) {
+  return {.name = krp_test_name(test),
+          .summary = std::move(summary),
+          .operands = "HOST",
+          .max_operands = 1,
+          .flags = client_flags(test),
+          .examples = std::move(examples),
+          .run = run_test<test>};
+}
+
+}  // namespace
+
+Command ping_command() {
+  return test_command<KRP_TEST_PING>(
+      "Have a server READ data and WRITE it back; by default 10 times, validated",
+      {{"ping --loopback --mem-mode all", "Every memory mode on this host's first device"},
+       {"ping node7 --count 0", "Until Ctrl-C, against krpingctl serve, rping or krping"},
+       {"ping node7 --engine user", "The same test without the module or root"}});
+}
+
+Command bw_command() {
+  return test_command<KRP_TEST_BW>(
+      "Measure bandwidth; by default for 2 s a size",
+      {{"bw node7 --size 64..8M", "A sweep of WRITEs"},
+       {"bw node7 --op read --reg-per-io --validate", "As storage does it, with the data checked"},
+       {"bw node7 --min-bandwidth 90Gbit/s --json", "For a script"}});
+}
+
+Command lat_command() {
+  return test_command<KRP_TEST_LAT>(
+      "Measure latency: half a round trip for write and send, all of a read",
+      {{"lat node7 --op send --poll", "SENDs, spinning on completions"},
+       {"lat node7 --max-latency p99:10us", "Exit 1 if the 99th percentile is over 10 us"}});
+}
+
+Command reg_command() {
+  return test_command<KRP_TEST_REG>(
+      "Measure memory registration; by default for 2 s a size",
+      {{"reg --loopback --size 4K..1M --mem-mode all", "What does each mode cost here?"},
+       {"reg --loopback --random-size --validate", "Move data through each new key"}});
+}
+
+}  // namespace krping

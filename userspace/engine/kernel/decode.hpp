@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// From the module's messages to plain values.
+#pragma once
+
+#include <map>
+
+#include "engine/engine.hpp"
+#include "engine/kernel/attributes.hpp"
+
+namespace krping {
+
+// What only kernel verbs can tell about a port.
+struct KernelPort {
+  std::string device;
+  std::uint32_t port = 0;
+  std::uint64_t cap_flags = 0;
+  std::uint64_t kernel_cap_flags = 0;
+  std::uint32_t max_reg_pages = 0;
+  std::uint64_t max_mr_size = 0;
+  std::uint64_t page_sizes = 0;  // a mask
+  std::uint64_t region_size = 0;
+  bool real_dma = false;
+  bool read_inv = false;
+  std::map<krp_mode, std::string> why_not;  // empty for a mode that it can run
+};
+
+Run decode_run(const Attributes& message);
+krp_failure decode_failure(const Attributes& nest);
+KernelPort decode_port(const Attributes& nest);
+
+}  // namespace krping

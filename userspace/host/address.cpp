@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "host/address.hpp"
+
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "error.hpp"
+#include "handle.hpp"
+#include "output/text.hpp"
+
+namespace krping {
+namespace {
+
+constexpr std::size_t kLongestName = 254;
+
+krp_addr from_socket(const sockaddr* socket) {
+  krp_addr address{};
+  if (!socket || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6)) return address;
+  sockaddr_storage storage{};
+  std::memcpy(&storage, socket,
+              socket->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+  krp_addr_from_socket(&address, &storage);
+  return address;
+}
+
+// The resolver would take 192.0.2 or 010.0.0.1 for an address that nobody meant.
+void check_name(const std::string& host) {
+  const auto only = [&](const auto& allowed) {
+    return std::all_of(host.begin(), host.end(), [&](unsigned char c) { return allowed(c); });
+  };
+  const bool numeric = only([](int c) { return std::isdigit(c) || c == '.'; });
+  if (!numeric && host.size() <= kLongestName &&
+      only([](int c) { return std::isalnum(c) || c == '.' || c == '-' || c == '_'; }))
+    return;
+  const bool has_port =
+      std::count(host.begin(), host.end(), ':') == 1 || host.find("]:") != std::string::npos;
+  throw usage_error(in_quotes(host) + " is neither an IP address nor a host name",
+                    has_port ? "give the port apart, with --port"
+                             : "write it as in 192.0.2.1, 2001:db8::1, fe80::1%eth0 or node7");
+}
+
+}  // namespace
+
+std::string address_text(const krp_addr& address) {
+  std::array<char, KRP_ADDR_TEXT_MAX> buffer{};
+  krp_text text = krp_text_on(buffer.data(), buffer.size());
+  krp_addr_format(&text, &address);
+  return buffer.data();
+}
+
+bool same_address(const krp_addr& a, const krp_addr& b) {
+  return a.family == b.family && std::memcmp(a.bytes, b.bytes, sizeof(a.bytes)) == 0;
+}
+
+std::vector<InterfaceAddress> interface_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0)
+    throw system_error(errno, "cannot list this host's addresses",
+                       "check that this process may use netlink sockets");
+  const Handle<ifaddrs, freeifaddrs> owner(first);
+
+  std::vector<InterfaceAddress> all;
+  for (const ifaddrs* one = first; one; one = one->ifa_next) {
+    krp_addr address = from_socket(one->ifa_addr);
+    if (address.family == 0) continue;
+    const std::string interface = split(one->ifa_name, ':').front();  // eth0:1 is a label
+    for (const u8 byte : from_socket(one->ifa_netmask).bytes) address.prefix += std::popcount(byte);
+    if (krp_addr_is_link_local(&address))
+      krp_clean_copy(address.scope, sizeof(address.scope), interface.c_str(), interface.size());
+    all.push_back({interface, address});
+  }
+  return all;
+}
+
+std::vector<krp_addr> resolve(const std::string& host) {
+  if (krp_addr literal{}; krp_addr_parse(&literal, host.c_str()) == 0) return {literal};
+  check_name(host);
+
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int err = getaddrinfo(host.c_str(), nullptr, &hints, &first))
+    throw Error(ExitCode::cannot_run, "unknown_host",
+                fmt::format("cannot resolve {}: {}", in_quotes(host), gai_strerror(err)),
+                "check the name, or give the address of its RDMA interface");
+  const Handle<addrinfo, freeaddrinfo> owner(first);
+  std::vector<krp_addr> all;
+  for (const addrinfo* one = first; one; one = one->ai_next)
+    all.push_back(from_socket(one->ai_addr));
+  return all;
+}
+
+}  // namespace krping

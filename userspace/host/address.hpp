@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// IP addresses: this host's own, and those of a name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "portable.hpp"
+
+namespace krping {
+
+// With its scope, and without its prefix.
+std::string address_text(const krp_addr& address);
+bool same_address(const krp_addr& a, const krp_addr& b);
+
+struct InterfaceAddress {
+  std::string interface;
+  krp_addr address{};  // with the network's prefix, and a scope if it is link-local
+};
+
+std::vector<InterfaceAddress> interface_addresses();
+
+// An address or a host name. Never empty: throws an Error instead.
+std::vector<krp_addr> resolve(const std::string& host);
+
+}  // namespace krping

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "host/ports.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "host/sysfs.hpp"
+#include "output/text.hpp"
+
+namespace krping {
+namespace {
+
+// GID tables are long and filled from the start, so this many free entries mark the end.
+constexpr int kGidGap = 32;
+
+std::uint32_t to_number(const std::string& text) { return std::strtoul(text.c_str(), nullptr, 10); }
+
+// "4: ACTIVE" is "active".
+std::string label(const std::string& value) {
+  std::string text(trim(split(value, ':').back()));
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+bool contains(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::vector<std::string> find_interfaces(const std::string& sysfs, const std::string& device,
+                                         std::uint32_t port) {
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& name) {
+    if (!name.empty() && !contains(names, name)) names.push_back(name);
+  };
+  for (int gid = 0, gap = 0; gap < kGidGap; gid++) {
+    const std::string name =
+        read_value(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", device, port, gid));
+    gap = name.empty() ? gap + 1 : 0;
+    add(name);
+  }
+  // IPoIB has no GID of its own, and nor has a port that is down.
+  if (names.empty()) {
+    add(read_value(device + "/parent"));
+    for (const std::string& name : list_folder(device + "/device/net"))
+      if (to_number(read_value(fmt::format("{}/device/net/{}/dev_port", device, name))) + 1 == port)
+        add(name);
+  }
+  // VLANs and bonds on top of them. The list grows as it is walked.
+  constexpr std::string_view kUpper = "upper_";
+  for (std::size_t i = 0; i < names.size(); i++)  // NOLINT(modernize-loop-convert)
+    for (const std::string& entry : list_folder(sysfs + "/class/net/" + names[i]))
+      if (entry.starts_with(kUpper)) add(entry.substr(kUpper.size()));
+  return names;
+}
+
+void sort_handiest_first(std::vector<krp_addr>& addresses) {
+  const auto rank = [](const krp_addr& address) {
+    return krp_addr_is_link_local(&address) ? 2 : address.family == AF_INET6 ? 1 : 0;
+  };
+  std::stable_sort(addresses.begin(), addresses.end(),
+                   [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+}
+
+Port read_port(const std::string& sysfs, const std::string& name, const std::string& number) {
+  const std::string device = sysfs + "/class/infiniband/" + name;
+  const std::string folder = device + "/ports/" + number;
+  Port port{
+      .device = name,
+      .number = to_number(number),
+      .driver = link_name(device + "/device/driver"),
+      .firmware = read_value(device + "/fw_ver"),
+      .transport = label(read_value(device + "/node_type")) == "rnic" ? "iWARP"
+                   : read_value(folder + "/link_layer") == "Ethernet" ? "RoCE"
+                                                                      : "InfiniBand",
+      .state = label(read_value(folder + "/state")),
+      .rate = read_value(folder + "/rate"),
+      .interfaces = find_interfaces(sysfs, device, to_number(number)),
+  };
+  if (!port.interfaces.empty())
+    port.interface_mtu = to_number(read_value(sysfs + "/class/net/" + port.interfaces[0] + "/mtu"));
+  return port;
+}
+
+Error unusable(const Port& port) {
+  const std::string name = fmt::format("{} port {}", port.device, port.number);
+  if (port.state != "active")
+    return {ExitCode::cannot_run, "ENETDOWN", fmt::format("{} is {}", name, port.state),
+            port.transport == "InfiniBand" || port.interfaces.empty()
+                ? "check its cable, and that a subnet manager runs"
+                : fmt::format("check its cable, and run 'ip link set {} up'", port.interfaces[0])};
+  return {ExitCode::cannot_run, "EADDRNOTAVAIL", name + " has no IP address",
+          port.interfaces.empty()
+              ? "give it a network interface in this namespace; InfiniBand needs ib_ipoib"
+              : fmt::format("run 'ip address add ADDRESS/BITS dev {}'", port.interfaces[0])};
+}
+
+}  // namespace
+
+std::vector<Port> find_ports(const std::string& sysfs,
+                             const std::vector<InterfaceAddress>& addresses) {
+  std::vector<Port> ports;
+  for (const std::string& name : list_folder(sysfs + "/class/infiniband"))
+    for (const std::string& number :
+         list_folder(fmt::format("{}/class/infiniband/{}/ports", sysfs, name))) {
+      Port& port = ports.emplace_back(read_port(sysfs, name, number));
+      for (const InterfaceAddress& one : addresses)
+        if (contains(port.interfaces, one.interface)) port.addresses.push_back(one.address);
+      sort_handiest_first(port.addresses);
+    }
+  return ports;
+}
+
+Error no_device_error() {
+  return {ExitCode::cannot_run, "ENODEV", "this host has no RDMA device",
+          "load the adapter's driver, or make a software one: "
+          "'rdma link add rxe0 type rxe netdev INTERFACE' as root"};
+}
+
+std::vector<Port> ports_named(const std::vector<Port>& ports, const std::string& name) {
+  if (ports.empty()) throw no_device_error();
+  std::vector<Port> found;
+  std::vector<std::string> devices;
+  for (const Port& port : ports) {
+    if (name == port.device || name == fmt::format("{}:{}", port.device, port.number) ||
+        contains(port.interfaces, name))
+      found.push_back(port);
+    if (!contains(devices, port.device)) devices.push_back(port.device);
+  }
+  if (found.empty())
+    throw Error(ExitCode::cannot_run, "ENODEV", "there is no RDMA device " + in_quotes(name),
+                "use one of " + join(devices, ", "));
+  return found;
+}
+
+std::vector<krp_addr> usable_addresses(const std::vector<Port>& ports) {
+  if (ports.empty()) throw no_device_error();
+  std::vector<krp_addr> all;
+  for (const Port& port : ports)
+    if (port.state == "active") all.insert(all.end(), port.addresses.begin(), port.addresses.end());
+  if (all.empty()) throw unusable(ports.front());
+  sort_handiest_first(all);
+  return all;
+}
+
+}  // namespace krping

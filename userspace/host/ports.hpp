@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// This host's RDMA ports and their addresses. Needs neither root, the module nor libibverbs.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "error.hpp"
+#include "host/address.hpp"
+
+namespace krping {
+
+struct Port {
+  std::string device;
+  std::uint32_t number = 0;
+  std::string driver;  // empty for a software device
+  std::string firmware;
+  std::string transport;  // InfiniBand, RoCE or iWARP
+  std::string state;      // such as "active" or "down"
+  std::string rate;
+  std::vector<std::string> interfaces;
+  std::uint32_t interface_mtu = 0;  // of the first
+  std::vector<krp_addr> addresses;  // the handiest first: IPv4, IPv6, link-local
+};
+
+std::vector<Port> find_ports(
+    const std::string& sysfs = "/sys",
+    const std::vector<InterfaceAddress>& addresses = interface_addresses());
+
+Error no_device_error();
+
+// Those that `name` means: "mlx5_0", "mlx5_0:2" or an interface. Throws rather than return none.
+std::vector<Port> ports_named(const std::vector<Port>& ports, const std::string& name);
+
+// The addresses of the active ones, the handiest first. Throws rather than return none.
+std::vector<krp_addr> usable_addresses(const std::vector<Port>& ports);
+
+}  // namespace krping

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "host/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "error.hpp"
+#include "output/text.hpp"
+
+namespace krping {
+namespace {
+
+constexpr int kNotFound = 127;
+const std::string kReady = "ready";
+
+class Pipe {
+ public:
+  Pipe() {
+    if (pipe2(ends_.data(), O_CLOEXEC) != 0)
+      throw system_error(errno, "cannot make a pipe", "raise the limit on open files (ulimit -n)");
+  }
+  Pipe(const Pipe&) = delete;
+  Pipe& operator=(const Pipe&) = delete;
+  ~Pipe() {
+    for (const int end : ends_)
+      if (end >= 0) close(end);
+  }
+
+  int writer() const { return ends_[1]; }
+
+  // Until the other processes have closed it.
+  std::string read_all() {
+    close(std::exchange(ends_[1], -1));
+    std::string text;
+    std::array<char, 512> chunk{};
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(ends_[0], chunk.data(), chunk.size()))) > 0;)
+      text.append(chunk.data(), got);
+    return text;
+  }
+
+ private:
+  std::array<int, 2> ends_{};
+};
+
+int reap(pid_t pid) {
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+// Whoever reads the caller's output must see its end when the caller exits. Returns `keep`, moved.
+int leave_session(int keep) {
+  constexpr int kKept = STDERR_FILENO + 1;
+  setsid();
+  dup2(keep, kKept);
+  closefrom(kKept + 1);
+  const int null = open("/dev/null", O_RDWR);
+  for (int fd = 0; fd < kKept; fd++) dup2(null, fd);
+  if (null > kKept) close(null);
+  return kKept;
+}
+
+[[noreturn]] void be_daemon(int pipe,
+                            const std::function<void(const std::function<void()>&)>& body) {
+  const auto tell = [&pipe](const std::string& text) {
+    if (pipe < 0) return;
+    [[maybe_unused]] const ssize_t sent = TEMP_FAILURE_RETRY(write(pipe, text.data(), text.size()));
+    close(std::exchange(pipe, -1));
+  };
+  ExitCode exit = ExitCode::cannot_run;
+  try {
+    body([&] { tell(kReady); });
+    exit = ExitCode::passed;
+  } catch (const Error& error) {
+    exit = error.exit;
+    tell(join({std::to_string(static_cast<int>(exit)), error.code, error.what(), error.next},
+              {"\0", 1}));
+  } catch (...) {
+    tell("");
+  }
+  _exit(static_cast<int>(exit));
+}
+
+}  // namespace
+
+Finished run_system_program(const std::string& name, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), name);
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  std::string path = "PATH=/usr/sbin:/usr/bin:/sbin:/bin";
+  const std::array<char*, 2> environment{path.data(), nullptr};
+
+  Pipe pipe;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, pipe.writer(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, pipe.writer(), STDERR_FILENO);
+  pid_t pid = 0;
+  int err = ENOENT;
+  for (const char* folder : {"/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/"})
+    if (err == ENOENT)
+      err = posix_spawn(&pid, (folder + name).c_str(), &actions, nullptr, argv.data(),
+                        environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (err != 0) return {kNotFound, "the program " + name + " is not found"};
+  std::string output = pipe.read_all();
+  return {reap(pid), std::move(output)};
+}
+
+pid_t daemonize(const std::function<void(const std::function<void()>& ready)>& body) {
+  Pipe pipe;
+  std::fflush(nullptr);
+  const pid_t pid = fork();
+  if (pid < 0) throw system_error(errno, "cannot detach", "raise the limit on processes");
+  if (pid == 0) be_daemon(leave_session(pipe.writer()), body);
+
+  const std::string report = pipe.read_all();
+  if (report == kReady) return pid;
+  const int status = reap(pid);
+  const std::vector<std::string> fields = split(report, '\0');
+  if (fields.size() == 4)
+    throw Error(static_cast<ExitCode>(std::stoi(fields[0])), fields[1], fields[2], fields[3]);
+  throw Error(ExitCode::cannot_run, "ECHILD",
+              "the detached process ended with status " + std::to_string(status) + " as it started",
+              "run it without --detach to see why");
+}
+
+}  // namespace krping

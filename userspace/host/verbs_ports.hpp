@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What libibverbs tells about the ports that this user can open.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace krping {
+
+struct VerbsPort {
+  std::string device;
+  std::uint32_t port = 0;
+  std::uint32_t mtu = 0;
+  std::uint64_t max_mr_size = 0;
+  std::uint64_t max_mrs = 0;
+  std::uint64_t page_sizes = 0;  // a mask
+  bool windows = false;          // of type 2, which mem_mode=mw binds
+};
+
+std::vector<VerbsPort> verbs_ports();
+
+}  // namespace krping
