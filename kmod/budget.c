@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sizes.h>
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The clocks, sleeping and logging of portable/engine.h. */
+/* The allocation, clocks, sleeping and logging that portable code asks for. */
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched.h>
 #include <linux/sched/stat.h>
@@ -10,6 +11,16 @@
 static int debug;
 module_param(debug, int, 0644);
 MODULE_PARM_DESC(debug, "Log each step of every run");
+
+void *krp_calloc(size_t n, size_t size)
+{
+	return kvcalloc(n, size, KRP_GFP);
+}
+
+void krp_free(void *p)
+{
+	kvfree(p);
+}
 
 u64 krp_now(void)
 {

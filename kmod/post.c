@@ -70,6 +70,7 @@ int krp_conn_post_send(struct krp_link *link)
 	u64 ticket;
 	int ret;
 
+	krp_rw_release(conn);
 	for (ticket = sq->posted; ticket != sq->added; ticket++) {
 		u32 index = ticket & sq->mask;
 		struct krp_wr *wr = &sq->wr[index];
@@ -160,8 +161,6 @@ int krp_conn_poll(struct krp_link *link, struct krp_completion *done)
 	for (i = 0; i < n; i++) {
 		done[i] = completion_of(&conn->wc[i]);
 		trace_krping_completion(conn->run->id, conn->id->qp->qp_num, &done[i]);
-		if (conn->rw_shift && !done[i].is_recv && !done[i].status)
-			krp_rw_release(conn, done[i].slot);
 	}
 	return n;
 }

@@ -4,6 +4,7 @@
 #include <linux/nsproxy.h>
 #include <linux/proc_fs.h>
 #include <linux/sched/signal.h>
+#include <linux/sizes.h>
 #include <linux/uaccess.h>
 
 #include "launch.h"
@@ -147,9 +148,22 @@ static int results_show(struct seq_file *m, void *unused)
 	return 0;
 }
 
+/* The hint saves formatting it all again each time the buffer doubles. */
+static int results_open(struct inode *inode, struct file *file)
+{
+	return single_open_size(file, results_show, NULL, KRP_HISTORY * SZ_2K);
+}
+
+static const struct proc_ops results_ops = {
+	.proc_open = results_open,
+	.proc_read = seq_read,
+	.proc_lseek = seq_lseek,
+	.proc_release = single_release,
+};
+
 int krp_proc_init(void)
 {
-	if (!proc_create_single("krping_results", 0400, NULL, results_show))
+	if (!proc_create("krping_results", 0400, NULL, &results_ops))
 		return -ENOMEM;
 	if (proc_create("krping", 0644, NULL, &runs_ops))
 		return 0;

@@ -10,7 +10,6 @@
 #include "report.h"
 #include "run.h"
 
-#define KRP_HISTORY	256
 /* A run that is ending, and shows no sign of life for this long, is stuck. */
 #define KRP_STUCK_AFTER	(10 * HZ)
 

@@ -4,11 +4,15 @@
 #define _KRP_RUN_H
 
 #include <linux/kref.h>
+#include <linux/slab.h>
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 
 #include "listener.h"
 #include "portable/engine.h"
+
+/* Peers choose sizes, so an allocation fails before it wakes the OOM killer. */
+#define KRP_GFP (GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 /*
  * The table holds a reference until the run drops out of the history, and so
@@ -53,6 +57,8 @@ struct krp_run {
 	struct krp_end end;
 	struct krp_result result;
 };
+
+#define KRP_HISTORY 256
 
 extern struct mutex krp_runs_lock;
 extern struct list_head krp_history;	/* oldest first */

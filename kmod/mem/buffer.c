@@ -6,6 +6,7 @@
 
 #include "budget.h"
 #include "mem.h"
+#include "rw.h"
 
 /* The most that a bounce buffer maps at once. */
 #define KRP_CHUNK_MAX	SZ_256K
@@ -265,6 +266,7 @@ void krp_buf_to_cpu(struct krp_buf *buf, u64 offset, u64 len)
 {
 	struct krp_buffer *buffer = krp_buffer_of(buf);
 
+	krp_rw_release(buffer->conn);
 	sync(buffer, offset, len, true);
 	if (buffer->chunks > 1)
 		invalidate_kernel_vmap_range(buf->data + offset, len);

@@ -161,15 +161,11 @@ static void release_slot(struct krp_conn *conn, u32 index)
 	conn->send[index].io = NULL;
 }
 
-void krp_rw_release(struct krp_conn *conn, u32 index)
+void krp_rw_release(struct krp_conn *conn)
 {
 	const struct krp_ring *sq = &conn->link->sq;
-	u32 count = ((index - (u32)conn->rw_done) & sq->mask) + 1;
 
-	/* A completion for nothing that was posted is the caller's to report. */
-	if (count > sq->posted - conn->rw_done)
-		return;
-	while (count--)
+	while (conn->rw_shift && conn->rw_done < sq->done)
 		release_slot(conn, conn->rw_done++ & sq->mask);
 }
 

@@ -10,8 +10,8 @@ int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries);
 /* Maps the request in slot @index, and gives the chain that rdma_rw made of it. */
 int krp_rw_translate(struct krp_conn *conn, u32 index, struct ib_send_wr **first,
 		     struct ib_send_wr **last);
-/* Unmaps all up to the slot that has completed. Only then may the CPU read the data. */
-void krp_rw_release(struct krp_conn *conn, u32 index);
+/* Unmaps what has completed: before the CPU touches its data, or its slot is used again. */
+void krp_rw_release(struct krp_conn *conn);
 void krp_rw_release_all(struct krp_conn *conn);
 
 #endif

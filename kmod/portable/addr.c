@@ -6,6 +6,7 @@
 
 #include <linux/in.h>
 #include <linux/in6.h>
+#include <linux/inet.h>
 
 static bool parse_bytes(struct krp_addr *addr, const char *s)
 {

@@ -11,31 +11,18 @@
 #include <linux/bits.h>
 #include <linux/ctype.h>
 #include <linux/errno.h>
-#include <linux/inet.h>
 #include <linux/kernel.h>
 #include <linux/log2.h>
 #include <linux/math64.h>
-#include <linux/mm.h>
 #include <linux/random.h>
-#include <linux/slab.h>
 #include <linux/string.h>
 #include <linux/time64.h>
 #include <linux/types.h>
 #include <asm/barrier.h>
 #include <asm/byteorder.h>
 
-/* Peers choose sizes, so an allocation fails before it wakes the OOM killer. */
-#define KRP_GFP (GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
-
-static inline void *krp_calloc(size_t n, size_t size)
-{
-	return kvcalloc(n, size, KRP_GFP);
-}
-
-static inline void krp_free(void *p)
-{
-	kvfree(p);
-}
+void *krp_calloc(size_t n, size_t size);
+void krp_free(void *p);
 
 #else
 

@@ -21,14 +21,14 @@ int krp_ring_init(struct krp_ring *ring, u32 depth)
 	return ring->wr ? 0 : -ENOMEM;
 }
 
-static struct krp_wr *ring_add(struct krp_link *link, struct krp_ring *ring,
-			       const struct krp_wr *wr)
+static void ring_add(struct krp_link *link, struct krp_ring *ring, const struct krp_wr *wr)
 {
 	struct krp_wr *slot = &ring->wr[ring->added++ & ring->mask];
 
 	*slot = *wr;
 	slot->step = link->end->step;
-	return slot;
+	if (ring->signal_all)
+		slot->flags |= KRP_WR_SIGNALED;
 }
 
 static void count_traffic(struct krp_link *link, enum krp_counter bytes, u32 len)
@@ -67,13 +67,23 @@ static void count_request(struct krp_link *link, const struct krp_request *req)
 	}
 }
 
+/* siw completes later requests ahead of a READ, so only a READ vouches for a READ. */
+static bool may_lag(const struct krp_link *link, const struct krp_wr *wr)
+{
+	return link->caps.iwarp &&
+	       (wr->req.opcode == KRP_WR_READ || wr->req.opcode == KRP_WR_READ_INV);
+}
+
 int krp_queue_send(struct krp_link *link, const struct krp_wr *wr)
 {
 	struct krp_ring *sq = &link->sq;
 	int ret = krp_await(link->end, krp_ring_room(sq));
+	struct krp_wr *before = &sq->wr[(sq->added - 1) & sq->mask];
 
 	if (ret)
 		return ret;
+	if (sq->added != sq->posted && may_lag(link, before) && !may_lag(link, wr))
+		before->flags |= KRP_WR_SIGNALED;
 	ring_add(link, sq, wr);
 	count_request(link, &wr->req);
 	if (wr->buf)
@@ -123,6 +133,16 @@ static int received(struct krp_link *link, const struct krp_wr *wr,
 	return 0;
 }
 
+static void advance(struct krp_link *link, struct krp_ring *ring, u64 ticket, bool lagging)
+{
+	ring->reached = max_t(u64, ring->reached, ticket);
+	if (lagging)
+		ring->reads_reached = ticket;
+	while (ring->done < ring->reached && (ring->done < ring->reads_reached ||
+					      !may_lag(link, &ring->wr[ring->done & ring->mask])))
+		ring->done++;
+}
+
 static int complete_one(struct krp_link *link, const struct krp_completion *done)
 {
 	struct krp_ring *ring = done->is_recv ? &link->rq : &link->sq;
@@ -136,7 +156,7 @@ static int complete_one(struct krp_link *link, const struct krp_completion *done
 		return krp_fail(link->end, -EIO, KRP_NEXT_REPORT,
 				"the driver completed a %s twice or out of order",
 				done->is_recv ? "receive" : "send queue request");
-	ring->done += ahead + 1;
+	advance(link, ring, ring->done + ahead + 1, may_lag(link, wr));
 	return done->is_recv ? received(link, wr, done) : 0;
 }
 

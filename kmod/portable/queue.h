@@ -35,10 +35,13 @@ struct krp_ring {
 	u32 mask;
 	u32 depth;		/* most requests outstanding */
 	u32 batch;		/* most in one chain */
+	bool signal_all;
 	u64 batch_bytes;	/* in the chain so far */
 	u64 added;
 	u64 posted;
-	u64 done;
+	u64 done;		/* all before it have completed */
+	u64 reached;		/* ticket of the latest completion */
+	u64 reads_reached;	/* and of the latest READ's */
 };
 
 static inline u64 krp_ring_room(const struct krp_ring *ring)

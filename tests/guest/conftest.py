@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 import lab
-from lab import health, kbuild
+from lab import health
 from lab.faults import Faults
 from lab.kernels import TESTED
 
@@ -71,11 +71,9 @@ def tidy(guest):
     guest.thaw()
     for provider in lab.PROVIDERS:
         guest.restore_link(provider)
-    runs = []
-    if kbuild.KRPING in kbuild.MODULES:
-        if "rdma_krping " not in guest.read("/proc/modules"):
-            guest.run("modprobe rdma_krping", check=True)
-        runs = health.live_runs(guest)
+    if "rdma_krping " not in guest.read("/proc/modules"):
+        guest.run("modprobe rdma_krping", check=True)
+    runs = health.live_runs(guest)
     for job in guest.jobs():
         job.signal("KILL")
     return runs

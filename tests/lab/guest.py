@@ -9,7 +9,6 @@ from contextlib import ExitStack
 
 from .channel import TIMEOUT, Channel, Job, Result
 from .errors import CommandFailed, CommandTimeout, GuestLost
-from .kbuild import KRPING, MODULES
 from .kernels import Kernel
 from .machine import Config, Machine
 from .network import PROVIDERS, Port
@@ -71,7 +70,7 @@ class Guest:
             self._ports["siw"].bring_up(),
             "modprobe krp_faults bus=1" if self.config.bus else "",  # after a device, before rxe
             self._ports["rxe"].bring_up(),
-            "modprobe rdma_krping" if KRPING in MODULES else "",
+            "modprobe rdma_krping",
         ]))
 
     # Commands and files

@@ -23,7 +23,7 @@ class Module:
 
 KRPING = Module("rdma_krping", ROOT, ("kmod", "uapi"))
 FAULTS = Module("krp_faults", ROOT / "tests/faults", (".",))
-MODULES = tuple(module for module in (KRPING, FAULTS) if (module.top / "Kbuild").exists())
+MODULES = (KRPING, FAULTS)
 
 
 def _mirror(module: Module, farm: Path) -> None:
@@ -44,7 +44,8 @@ def make(module: Module, kernel: Kernel, farm: Path, *arguments: str) -> str:
     with locked(farm):
         _mirror(module, farm)
         output = run("make", "-s", f"-j{JOBS}", "-C", kernel.headers, f"M={farm}",
-                     "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments, "modules")
+                     "CONFIG_DEBUG_INFO_BTF_MODULES=", "CFLAGS_MODULE=-g0", *arguments,
+                     "modules")
     return output.replace(str(farm), str(module.top))
 
 

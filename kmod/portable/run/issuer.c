@@ -39,6 +39,8 @@ int krp_issuer_open(struct krp_flow *flow)
 	}
 	if (!flow->lockstep)
 		end->data->sq.batch = clamp_t(u32, flow->depth / 4, 1, KRP_CHAIN_MOST) * spread;
+	/* siw still reads an unsignalled request's pages after a later one has completed. */
+	end->data->sq.signal_all = end->data->caps.iwarp && krp_has(end, KRP_REQ_VALIDATE);
 
 	flow->ticket_mask = roundup_pow_of_two(flow->depth) - 1;
 	flow->ticket = krp_calloc(flow->ticket_mask + 1, sizeof(*flow->ticket));
