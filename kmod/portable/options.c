@@ -109,6 +109,8 @@ static void add_limit(struct krp_text *text, const struct krp_option *opt, u64 l
 		krp_text_size(text, limit);
 	else if (opt->type == KRP_OPT_SECONDS)
 		krp_text_seconds(text, limit);
+	else if (opt->type == KRP_OPT_POINTER)
+		krp_text_add(text, "0x%llx", limit);
 	else
 		krp_text_add(text, "%llu", limit);
 }
@@ -132,6 +134,18 @@ static int set_number(struct parser *p, const struct krp_option *opt, const char
 	krp_text_add(&next, " to ");
 	add_limit(&next, opt, opt->max);
 	return bad_value(p, opt, value, "is out of range");
+}
+
+static int set_text(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	char *field = field_of(p, opt);
+
+	krp_clean_copy(field, KRP_TEXT_MAX, value, KRP_TEXT_MAX);
+	if (!strcmp(field, value))
+		return 0;
+	snprintf(p->next, sizeof(p->next), "give a path a short, plain name with a symbolic link");
+	return bad_value(p, opt, value, strlen(value) >= KRP_TEXT_MAX ? "is too long" :
+			 "has a backslash, or a character that is not printable ASCII");
 }
 
 static int set_mode(struct parser *p, const struct krp_option *opt, const char *value)
@@ -222,6 +236,10 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 				  "is not a whole number of bytes, K, M or G");
 	case KRP_OPT_SECONDS:
 		return set_number(p, opt, value, krp_parse_seconds, "is not a number of seconds");
+	case KRP_OPT_POINTER:
+		return set_number(p, opt, value, krp_parse_size, "is not an address (0x starts hex)");
+	case KRP_OPT_TEXT:
+		return set_text(p, opt, value);
 	case KRP_OPT_ADDR:
 		if (krp_addr_parse(field_of(p, opt), value))
 			return bad_value(p, opt, value, "is not an IPv4 or IPv6 address");

@@ -33,6 +33,8 @@ static void add_number(struct krp_text *text, const struct krp_option *opt, cons
 		krp_text_size(text, *value);
 	else if (opt->type == KRP_OPT_SECONDS)
 		krp_text_seconds(text, *value);
+	else if (opt->type == KRP_OPT_POINTER)
+		krp_text_add(text, "0x%llx", *value);
 	else
 		krp_text_add(text, "%llu", *value);
 }
@@ -49,7 +51,12 @@ static void add_option(struct krp_text *text, const struct krp_option *opt,
 	case KRP_OPT_NUMBER:
 	case KRP_OPT_SIZE:
 	case KRP_OPT_SECONDS:
+	case KRP_OPT_POINTER:
 		add_number(text, opt, field);
+		break;
+	case KRP_OPT_TEXT:
+		if (*index)
+			krp_text_add(text, ",%s=%s", opt->name, (const char *)field);
 		break;
 	case KRP_OPT_ADDR:
 		if (addr->family) {

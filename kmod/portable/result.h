@@ -41,6 +41,7 @@ struct krp_result {
 	struct krp_side peer;
 	struct krp_failure failure;
 	struct krp_histogram latency;
+	char registration[16];	/* userspace: the path by which payload was registered */
 };
 
 const char *krp_counter_name(enum krp_counter counter);

@@ -68,6 +68,18 @@ static int check_engine(enum krp_mode mode, enum krp_engine engine, struct krp_f
 			       krp_modes[mode].elsewhere);
 }
 
+/* Only a ping's client can leave all the READs to its peer. */
+static int check_read_inv(const struct krp_spec *spec, enum krp_engine engine,
+			  struct krp_failure *failure)
+{
+	if (engine == KRP_ENGINE_KERNEL || !(spec->flags & KRP_REQ_READ_INV) ||
+	    (spec->role == KRP_ROLE_CLIENT && spec->test == KRP_TEST_PING))
+		return 0;
+	return krp_failure_set(failure, -EOPNOTSUPP,
+			       "use the kernel engine at the end that reads, or drop read_inv",
+			       "read_inv is not in this engine: userspace verbs have no READ with invalidate");
+}
+
 static int check_addresses(const struct krp_spec *spec, struct krp_failure *failure)
 {
 	if (krp_addr_is_link_local(&spec->addr) && !spec->addr.scope[0])
@@ -198,9 +210,12 @@ int krp_spec_check(struct krp_spec *spec, enum krp_engine engine, struct krp_fai
 	if (spec->place && engine != KRP_ENGINE_KERNEL)
 		krp_failure_set(failure, -EOPNOTSUPP, "use the kernel engine, or drop place=",
 				"place= needs the kernel engine: userspace cannot see DMA addresses");
+	if ((spec->memory[0] || spec->map_at) && engine != KRP_ENGINE_USER)
+		krp_failure_set(failure, -EOPNOTSUPP, "use krpingctl --engine user for it",
+				"memory= and map_at= describe a process's memory, and the kernel engine uses its own pages");
 
-	ret = failure->err ?: check_engine(spec->mode, engine, failure) ?:
-	      check_addresses(spec, failure);
+	ret = failure->err ?: check_read_inv(spec, engine, failure) ?:
+	      check_engine(spec->mode, engine, failure) ?: check_addresses(spec, failure);
 	if (ret)
 		return ret;
 	return spec->role == KRP_ROLE_SERVER ? check_server(spec, failure) :
@@ -254,6 +269,9 @@ int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp
 	if (spec->timeout_ms == KRP_UNSET)
 		spec->timeout_ms = min_t(u64, asked->timeout_ms, KRP_TIMEOUT_PEER_MS);
 
+	if ((spec->test == KRP_TEST_PING || (spec->flags & KRP_REQ_DUPLEX)) &&
+	    check_read_inv(spec, engine, failure))
+		return failure->err;
 	return check_test(spec, failure) ?: choose_mode(spec, asked, engine, failure) ?:
 	       check_mode(spec, spec->mode, false, failure);
 }

@@ -15,6 +15,7 @@
 #define KRP_TIMEOUT_MAX_MS	(3600ULL * 1000)
 #define KRP_ALLOW_MAX		8
 #define KRP_CLIENTS_MAX		1024
+#define KRP_TEXT_MAX		160
 #define KRP_UNSET		(~0ULL)
 
 enum krp_place {
@@ -52,6 +53,8 @@ struct krp_spec {
 	u64 timeout_ms;		/* or KRP_UNSET */
 	u64 max_clients;
 	u64 max_mem;		/* 0: the engine's own limit */
+	u64 map_at;		/* 0: anywhere */
+	char memory[KRP_TEXT_MAX];	/* its kinds are known to the userspace engine alone */
 };
 
 extern const struct krp_spec krp_spec_defaults;

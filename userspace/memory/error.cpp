@@ -3,20 +3,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstring>
 #include <system_error>
 
-#include "portable.hpp"
-
 namespace krping::memory {
-
-std::string size_text(std::uint64_t bytes) {
-  std::array<char, 32> buffer{};
-  krp_text text = krp_text_on(buffer.data(), buffer.size());
-  krp_text_size(&text, bytes);
-  return buffer.data();
-}
 
 std::string errno_text(int code) {
   const char* name = strerrorname_np(code);

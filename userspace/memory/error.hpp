@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
-#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <utility>
+
+#include "output/text.hpp"
 
 namespace krping::memory {
 
@@ -16,8 +17,6 @@ struct Error : std::runtime_error {
   std::string next;
 };
 
-// As size= takes it: "64K".
-std::string size_text(std::uint64_t bytes);
 // "Bad address (EFAULT)".
 std::string errno_text(int code);
 

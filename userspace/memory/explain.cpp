@@ -22,12 +22,13 @@ constexpr const char* kNextDmabuf =
 
 Reason over_lock_limit(const Evidence& e) {
   const std::uint64_t total = e.pinned + e.needed;
-  return {fmt::format("the locked-memory limit is {}, and this needs at least {}, with the {} "
-                      "pinned so far",
-                      size_text(e.lock_limit.value_or(0)), size_text(total), size_text(e.pinned)),
-          fmt::format("run 'ulimit -l unlimited' (at least {}); if refused, raise memlock in "
-                      "/etc/security/limits.conf, LimitMEMLOCK= in systemd or --ulimit in Docker",
-                      total >> 10)};
+  return {
+      fmt::format("the locked-memory limit is {}, and this needs at least {}, with the {} "
+                  "pinned so far",
+                  format_size(e.lock_limit.value_or(0)), format_size(total), format_size(e.pinned)),
+      fmt::format("run 'ulimit -l unlimited' (at least {}); if refused, raise memlock in "
+                  "/etc/security/limits.conf, LimitMEMLOCK= in systemd or --ulimit in Docker",
+                  total >> 10)};
 }
 
 std::string other_paths(const Evidence& e) {
@@ -100,7 +101,7 @@ Reason find_reason(const Evidence& e) {
   if (e.attempt.gpu) return gpu_pages(e);
   if (code == EFAULT) return bad_address(e);
   if (e.max_mr_size != 0 && e.len > e.max_mr_size) {
-    return {fmt::format("the device's largest region is {}", size_text(e.max_mr_size)),
+    return {fmt::format("the device's largest region is {}", format_size(e.max_mr_size)),
             "use a smaller size="};
   }
   if (code == ENOMEM) {
@@ -142,7 +143,7 @@ Error explain(const Evidence& evidence) {
   const Reason reason = find_reason(evidence);
   // To callers, EINVAL means wrong options.
   return {code == EINVAL || code == EPROTONOSUPPORT ? EOPNOTSUPP : code,
-          fmt::format("{} cannot register {}: {}: {}", evidence.device, size_text(evidence.len),
+          fmt::format("{} cannot register {}: {}: {}", evidence.device, format_size(evidence.len),
                       errno_text(code), reason.cause),
           reason.next};
 }

@@ -42,9 +42,10 @@ void check_address(const Place& place) {
   const char* why = errno == EEXIST  ? "this process has something else there"
                     : errno == EPERM ? "that is below vm.mmap_min_addr"
                                      : "that is outside this process's address space";
-  throw Error(EADDRNOTAVAIL,
-              fmt::format("cannot map {} at {:#x}: {}", size_text(place.size), place.address, why),
-              "choose another map_at=, such as 0x75e00000");
+  throw Error(
+      EADDRNOTAVAIL,
+      fmt::format("cannot map {} at {:#x}: {}", format_size(place.size), place.address, why),
+      "choose another map_at=, such as 0x75e00000");
 }
 
 void* map(const Place& place, int flags, int fd, std::uint64_t offset) {
@@ -58,7 +59,7 @@ void check_available(std::uint64_t size) {
   if (available && size > *available) {
     throw Error(ENOMEM,
                 fmt::format("a buffer of {} is more than the {} of memory that is available",
-                            size_text(size), size_text(*available / kMiB * kMiB)),
+                            format_size(size), format_size(*available / kMiB * kMiB)),
                 kNextMemory);
   }
 }
@@ -70,7 +71,7 @@ std::unique_ptr<Mapping> map_anonymous(const Place& place, std::uint64_t alignme
       map({place.size + slack, 0, place.address}, MAP_PRIVATE | MAP_ANONYMOUS));
   if (!start) {
     const int code = errno;
-    throw Error(ENOMEM, fmt::format("cannot map {}: {}", size_text(place.size), errno_text(code)),
+    throw Error(ENOMEM, fmt::format("cannot map {}: {}", format_size(place.size), errno_text(code)),
                 kNextMemory);
   }
   const auto address = reinterpret_cast<std::uintptr_t>(start);

@@ -38,7 +38,7 @@ Pool::Pool(Request request) : request_(std::move(request)), source_(open_source(
   if (request_.map_at % granule() != 0) {
     throw Error(EINVAL,
                 fmt::format("map_at={:#x} is not a multiple of this memory's {} pages",
-                            request_.map_at, size_text(granule())),
+                            request_.map_at, format_size(granule())),
                 fmt::format("use map_at={:#x}", round_up(request_.map_at, granule())));
   }
 }
@@ -52,7 +52,7 @@ std::uint64_t Pool::reserve(std::uint64_t size) {
   if (size > request_.limit - used_) {
     throw Error(ENOMEM,
                 fmt::format("a buffer of {} is over the server's max_mem={}, of which {} is in use",
-                            size_text(size), size_text(request_.limit), size_text(used_)),
+                            format_size(size), format_size(request_.limit), format_size(used_)),
                 "use a smaller size= or txdepth=, or start the server with a higher max_mem=");
   }
   std::uint64_t offset = 0;

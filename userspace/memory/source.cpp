@@ -18,7 +18,10 @@ struct Kind {
 };
 
 constexpr std::array kKinds{
-    Kind{"heap", "", true, open_heap},
+    Kind{"heap", "", true, open_heap},       Kind{"thp", "", true, open_thp},
+    Kind{"hugetlb", "", true, open_hugetlb}, Kind{"shm-huge", "", true, open_shm_huge},
+    Kind{"file", ":PATH", true, open_file},  Kind{"dmabuf", "", true, open_dmabuf},
+    Kind{"cuda", "[:N]", false, open_cuda},
 };
 
 std::string list_kinds() {

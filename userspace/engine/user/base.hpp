@@ -75,4 +75,8 @@ class Bell {
 
 void set_nonblocking(int fd);
 
+inline void note_path(krp_result& result, const char* path) {
+  krp_clean_copy(result.registration, sizeof(result.registration), path, SIZE_MAX);
+}
+
 }  // namespace krping::user

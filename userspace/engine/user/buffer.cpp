@@ -57,7 +57,10 @@ Buffer::Buffer(krp_link& owner, const Extent& extent, std::uint64_t len, unsigne
 memory::Mr Buffer::register_region(std::uint64_t len, unsigned int access) const {
   memory::Region region =
       extent_.block->register_range(Connection::of(link).pd(), extent_.offset, len, access);
-  if (is_payload()) krp_count(link->end, KRP_CNT_REGS, 1);
+  if (is_payload()) {
+    krp_count(link->end, KRP_CNT_REGS, 1);
+    note_path(*link->end->result, region.path);
+  }
   return std::move(region.mr);
 }
 

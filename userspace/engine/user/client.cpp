@@ -11,9 +11,9 @@ namespace {
 
 class Client : public Job {
  public:
-  Client(Registry& registry, const krp_spec& spec)
+  Client(Registry& registry, const krp_spec& spec, OwnedPool pool)
       : Job(registry, spec),
-        pool_(make_pool(spec)),
+        pool_(std::move(pool)),
         end_(std::make_unique<End>(registry.loop(), *pool_, result_, nullptr)) {
     end_->start([this] {
       end_.reset();
@@ -26,14 +26,15 @@ class Client : public Job {
   }
 
  private:
-  std::unique_ptr<memory::Pool> pool_;
+  OwnedPool pool_;
   std::unique_ptr<End> end_;
 };
 
 // Its result is the client's.
 class Loopback : public Job {
  public:
-  Loopback(Registry& registry, const krp_spec& spec) : Job(registry, spec), pool_(make_pool(spec)) {
+  Loopback(Registry& registry, const krp_spec& spec, OwnedPool pool)
+      : Job(registry, spec), pool_(std::move(pool)) {
     std::random_device random;
     token_ = std::uniform_int_distribution<std::uint64_t>(1)(random);
     krp_spec_split_loopback(&result_.spec, &served_.spec);
@@ -63,14 +64,10 @@ class Loopback : public Job {
     if (request.hello.token != token_ || server_ || served_.state != KRP_STATE_STARTING) {
       return KRP_HELLO_BUSY;
     }
-    auto end = std::make_unique<End>(registry_.loop(), *pool_, served_, listener_.get());
-    end->hello = request.hello;
-    end->hand_over(request);
-    end->start([this] {
+    server_ = listener_->serve(request, *pool_, served_, [this] {
       server_.reset();
       settle();
     });
-    server_ = std::move(end);
     return KRP_HELLO_ACCEPT;
   }
 
@@ -84,7 +81,7 @@ class Loopback : public Job {
     finish();
   }
 
-  std::unique_ptr<memory::Pool> pool_;
+  OwnedPool pool_;
   std::uint64_t token_;  // lets in no client but ours
   krp_result served_{};
   std::unique_ptr<Listener> listener_;
@@ -94,12 +91,12 @@ class Loopback : public Job {
 
 }  // namespace
 
-std::shared_ptr<Job> start_client(Registry& registry, const krp_spec& spec) {
-  return std::make_shared<Client>(registry, spec);
+std::shared_ptr<Job> start_client(Registry& registry, const krp_spec& spec, OwnedPool pool) {
+  return std::make_shared<Client>(registry, spec, std::move(pool));
 }
 
-std::shared_ptr<Job> start_loopback(Registry& registry, const krp_spec& spec) {
-  return std::make_shared<Loopback>(registry, spec);
+std::shared_ptr<Job> start_loopback(Registry& registry, const krp_spec& spec, OwnedPool pool) {
+  return std::make_shared<Loopback>(registry, spec, std::move(pool));
 }
 
 }  // namespace krping::user

@@ -24,9 +24,9 @@ std::string parent_path(const Device& device) {
 }
 
 std::string driver_name(const Device& device) {
-  if (device.is_software()) return device.attr.vendor_id == kVendorRxe ? "rxe" : "siw";
+  if (device.is_software()) return device.is_rxe() ? "rdma_rxe" : "siw";
   std::array<char, PATH_MAX> target{};
-  const std::string link = parent_path(device) + "/driver";
+  const std::string link = parent_path(device) + "/driver/module";
   if (readlink(link.c_str(), target.data(), target.size() - 1) < 0) return "unknown";
   return basename(target.data());
 }
@@ -54,9 +54,9 @@ void describe_gid(const Device& device, std::uint32_t index, krp_host& host) {
 
 }  // namespace
 
-bool Device::is_software() const {
-  return attr.vendor_id == kVendorRxe || attr.vendor_id == kVendorSiw;
-}
+bool Device::is_rxe() const { return attr.vendor_id == kVendorRxe; }
+
+bool Device::is_software() const { return is_rxe() || attr.vendor_id == kVendorSiw; }
 
 Device query_device(const rdma_cm_id& id) {
   Device device{.context = id.verbs, .port_number = id.port_num};

@@ -14,6 +14,7 @@ struct Device {
 
   const char* name() const { return ibv_get_device_name(context->device); }
   bool is_iwarp() const { return context->device->transport_type == IBV_TRANSPORT_IWARP; }
+  bool is_rxe() const;
   bool is_software() const;
 };
 

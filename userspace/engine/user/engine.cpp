@@ -95,14 +95,15 @@ class UserEngine final : public Engine, Registry {
   }
 
   RunId start(const krp_spec& spec) {
+    OwnedPool pool = make_pool(spec);
     if (!loop_) {
       raise_descriptor_limit();
       loop_ = std::make_unique<Loop>();
     }
     const auto held = lock();
-    if (spec.role == KRP_ROLE_SERVER) return add(start_server(*this, spec));
-    if (spec.role == KRP_ROLE_LOOPBACK) return add(start_loopback(*this, spec));
-    return add(start_client(*this, spec));
+    if (spec.role == KRP_ROLE_SERVER) return add(start_server(*this, spec, std::move(pool)));
+    if (spec.role == KRP_ROLE_LOOPBACK) return add(start_loopback(*this, spec, std::move(pool)));
+    return add(start_client(*this, spec, std::move(pool)));
   }
 
   Job& find(RunId id) {

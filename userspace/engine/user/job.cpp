@@ -22,8 +22,8 @@ std::uint64_t half_of_memory() {
 
 }  // namespace
 
-std::unique_ptr<memory::Pool> make_pool(const krp_spec& spec) {
-  memory::Request request;
+OwnedPool make_pool(const krp_spec& spec) {
+  memory::Request request{.kind = spec.memory, .map_at = spec.map_at};
   if (spec.role == KRP_ROLE_SERVER) {
     request.limit = spec.max_mem != 0 ? spec.max_mem : half_of_memory();
   }
@@ -58,6 +58,7 @@ Run Job::snapshot() const {
     copy.local.counter[i] = READ_ONCE(result_.local.counter[i]);
   }
   copy.spec.role = spec_.role;
+  if (copy.registration[0] == '\0') note_path(copy, tried_path_);
   run.options = options_of(spec_.role == KRP_ROLE_SERVER ? copy.spec : spec_);
   return run;
 }

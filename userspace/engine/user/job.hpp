@@ -43,15 +43,18 @@ class Job {
   Registry& registry_;
   const krp_spec spec_;  // as it was asked for
   krp_result result_{};
+  const char* tried_path_ = "";  // by which a server's memory registered at its start
 
  private:
   std::uint32_t state() const { return __atomic_load_n(&result_.state, __ATOMIC_ACQUIRE); }
 };
 
-std::unique_ptr<memory::Pool> make_pool(const krp_spec& spec);
+using OwnedPool = std::unique_ptr<memory::Pool>;
 
-std::shared_ptr<Job> start_client(Registry& registry, const krp_spec& spec);
-std::shared_ptr<Job> start_loopback(Registry& registry, const krp_spec& spec);
-std::shared_ptr<Job> start_server(Registry& registry, const krp_spec& spec);
+OwnedPool make_pool(const krp_spec& spec);
+
+std::shared_ptr<Job> start_client(Registry& registry, const krp_spec& spec, OwnedPool pool);
+std::shared_ptr<Job> start_loopback(Registry& registry, const krp_spec& spec, OwnedPool pool);
+std::shared_ptr<Job> start_server(Registry& registry, const krp_spec& spec, OwnedPool pool);
 
 }  // namespace krping::user

@@ -56,7 +56,7 @@ Listener::Listener(Loop& loop, const krp_spec& spec, Callbacks callbacks)
       throw cannot_listen(any_address(AF_INET6), spec.port, code);
     }
   }
-  if (spec.wait_ms != KRP_UNSET) limit_wait();
+  if (spec.wait_ms != 0 && spec.wait_ms != KRP_UNSET) limit_wait();
 }
 
 int Listener::try_listen(const krp_addr& addr) {
@@ -83,7 +83,7 @@ void Listener::listen(const krp_addr& addr) {
 void Listener::limit_wait() {
   itimerspec when{};
   when.it_value.tv_sec = static_cast<time_t>(spec_.wait_ms / 1000);
-  when.it_value.tv_nsec = static_cast<long>(spec_.wait_ms % 1000 * 1'000'000) + 1;  // 0 disarms
+  when.it_value.tv_nsec = static_cast<long>(spec_.wait_ms % 1000 * 1'000'000);
   timer_ = Fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!timer_ || timerfd_settime(timer_.get(), 0, &when, nullptr) != 0) {
     throw call_failed("make a timer");
@@ -105,6 +105,15 @@ const rdma_cm_id* Listener::bound_id() const {
 void Listener::close() {
   timer_watch_.reset();
   ids_.clear();
+}
+
+std::unique_ptr<End> Listener::serve(CmEvent& request, memory::Pool& pool, krp_result& result,
+                                     std::function<void()> on_done) {
+  auto end = std::make_unique<End>(loop_, pool, result, this);
+  end->hello = request.hello;
+  end->hand_over(request);
+  end->start(std::move(on_done));
+  return end;
 }
 
 void Listener::fail(const Error& error) {

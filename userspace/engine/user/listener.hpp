@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/user/loop.hpp"
+#include "memory/memory.hpp"
 
 namespace krping::user {
 
@@ -28,6 +29,9 @@ class Listener final : Handler {
   // The id, if its address ties it to one device.
   const rdma_cm_id* bound_id() const;
   void close();
+  // Starts an end for the client of `request`. See End::start().
+  std::unique_ptr<End> serve(CmEvent& request, memory::Pool& pool, krp_result& result,
+                             std::function<void()> on_done);
 
   void expect(End& end);
   void connected(End& end);

@@ -90,11 +90,13 @@ int Connection::poll(krp_completion* done) {
   if (count < 0) {
     return krp_fail(&end_, -EIO, KRP_NEXT_REPORT, "polling the completion queue gave %d", count);
   }
+  // rxe hands over the kernel's flag, whose bit libibverbs gives to a checksum that RC never has.
+  const unsigned int with_invalidate = IBV_WC_WITH_INV | (device_.is_rxe() ? IBV_WC_IP_CSUM_OK : 0);
   for (int i = 0; i < count; i++) {
     const ibv_wc& wc = completions[i];
     const bool is_recv = (wc.wr_id & kReceive) != 0;
     const bool received = is_recv && wc.status == IBV_WC_SUCCESS;
-    const bool invalidated = received && (wc.wc_flags & IBV_WC_WITH_INV) != 0;
+    const bool invalidated = received && (wc.wc_flags & with_invalidate) != 0;
     done[i] = {.slot = static_cast<std::uint32_t>(wc.wr_id),
                .is_recv = is_recv,
                .invalidated = invalidated,

@@ -9,17 +9,35 @@
 namespace krping::user {
 namespace {
 
+// A server on every address starts if its memory suits one device. Clients of the rest are told.
+const char* try_any_device(memory::Pool& pool) {
+  const std::unique_ptr<ibv_context*, Deleter<rdma_free_devices>> devices(
+      rdma_get_devices(nullptr));
+  std::exception_ptr first_failure;
+  for (ibv_context** device = devices.get(); device && *device; device++) {
+    try {
+      return memory::try_registration(pool, *device, 1);
+    } catch (const Error&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  if (first_failure) std::rethrow_exception(first_failure);
+  throw Error(ENODEV, "libibverbs finds no RDMA device", kNextDoctor);
+}
+
 class Server : public Job {
  protected:
-  Server(Registry& registry, const krp_spec& spec)
+  Server(Registry& registry, const krp_spec& spec, OwnedPool pool)
       : Job(registry, spec),
-        pool_(make_pool(spec)),
+        pool_(std::move(pool)),
         listener_(registry.loop(), spec,
                   {[this](CmEvent& request) { return serve(request); },
                    [this](const krp_failure& why) { give_up(why); }}) {
-    if (const rdma_cm_id* bound = listener_.bound_id()) {
-      const Device device = query_device(*bound);
-      if (spec.mode != KRP_MODE_NONE) check_mode(spec, device);
+    const rdma_cm_id* bound = listener_.bound_id();
+    if (bound && spec.mode != KRP_MODE_NONE) check_mode(spec, query_device(*bound));
+    if (spec.memory[0] != '\0' || spec.map_at != 0) {
+      tried_path_ =
+          bound ? memory::try_registration(*pool_, bound->verbs, 1) : try_any_device(*pool_);
     }
     krp_set_state(&result_, KRP_STATE_LISTENING);
   }
@@ -33,23 +51,14 @@ class Server : public Job {
     snprintf(result_.failure.step, sizeof(result_.failure.step), "waiting for a client");
   }
 
-  std::unique_ptr<memory::Pool> pool_;
+  OwnedPool pool_;
   Listener listener_;
 };
 
-std::unique_ptr<End> start_end(Loop& loop, memory::Pool& pool, krp_result& result,
-                               Listener& listener, CmEvent& request,
-                               std::function<void()> on_done) {
-  auto end = std::make_unique<End>(loop, pool, result, &listener);
-  end->hello = request.hello;
-  end->hand_over(request);
-  end->start(std::move(on_done));
-  return end;
-}
-
 class OneShot : public Server {
  public:
-  OneShot(Registry& registry, const krp_spec& spec) : Server(registry, spec) {}
+  OneShot(Registry& registry, const krp_spec& spec, OwnedPool pool)
+      : Server(registry, spec, std::move(pool)) {}
 
   void stop() override {
     if (end_) return end_->stop();
@@ -63,7 +72,7 @@ class OneShot : public Server {
  private:
   krp_hello_kind serve(CmEvent& request) override {
     if (end_) return KRP_HELLO_BUSY;
-    end_ = start_end(registry_.loop(), *pool_, result_, listener_, request, [this] {
+    end_ = listener_.serve(request, *pool_, result_, [this] {
       end_.reset();
       finish();
     });
@@ -88,12 +97,11 @@ class Visit : public Job {
   Visit(Registry& registry, const krp_spec& spec, memory::Pool& pool, Listener& listener,
         CmEvent& request, OnDone on_done)
       : Job(registry, spec) {
-    end_ = start_end(registry.loop(), pool, result_, listener, request,
-                     [this, on_done = std::move(on_done)] {
-                       end_.reset();
-                       finish();
-                       on_done(*this, result_.failure.err == 0);
-                     });
+    end_ = listener.serve(request, pool, result_, [this, on_done = std::move(on_done)] {
+      end_.reset();
+      finish();
+      on_done(*this, result_.failure.err == 0);
+    });
   }
 
   void stop() override {
@@ -106,7 +114,8 @@ class Visit : public Job {
 
 class Persistent : public Server {
  public:
-  Persistent(Registry& registry, const krp_spec& spec) : Server(registry, spec) {}
+  Persistent(Registry& registry, const krp_spec& spec, OwnedPool pool)
+      : Server(registry, spec, std::move(pool)) {}
 
   void stop() override {
     result_.stopped = true;
@@ -149,9 +158,10 @@ class Persistent : public Server {
 
 }  // namespace
 
-std::shared_ptr<Job> start_server(Registry& registry, const krp_spec& spec) {
-  if ((spec.flags & KRP_F_PERSIST) != 0) return std::make_shared<Persistent>(registry, spec);
-  return std::make_shared<OneShot>(registry, spec);
+std::shared_ptr<Job> start_server(Registry& registry, const krp_spec& spec, OwnedPool pool) {
+  if ((spec.flags & KRP_F_PERSIST) != 0)
+    return std::make_shared<Persistent>(registry, spec, std::move(pool));
+  return std::make_shared<OneShot>(registry, spec, std::move(pool));
 }
 
 }  // namespace krping::user
