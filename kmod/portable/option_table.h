@@ -46,4 +46,11 @@ struct krp_foreign_option {
 extern const struct krp_option krp_options[];
 extern const struct krp_foreign_option krp_foreign_options[];
 
+static inline bool krp_option_takes_value(const struct krp_option *opt)
+{
+	return opt->type >= KRP_OPT_NUMBER;
+}
+
+void krp_option_suggest(struct krp_text *next, const char *word);
+
 #endif

@@ -36,44 +36,6 @@ static const struct krp_option *find_option(const char *name)
 	return NULL;
 }
 
-static bool takes_value(const struct krp_option *opt)
-{
-	return opt->type >= KRP_OPT_NUMBER;
-}
-
-static void suggest(struct krp_text *next, const char *name)
-{
-	const struct krp_option *opt, *best = krp_options;
-	enum krp_mode mode = krp_mode_by_name(name);
-	unsigned int least = ~0U;
-
-	if (mode) {
-		krp_text_add(next, "did you mean mem_mode=%s?", krp_modes[mode].name);
-		return;
-	}
-	if (strpbrk(name, " \t")) {
-		krp_text_add(next, "put commas between options, not spaces");
-		return;
-	}
-	for (opt = krp_options; opt->name; opt++) {
-		unsigned int distance = krp_edit_distance(name, opt->name);
-
-		/* "address" and "val" are nearer than their edits suggest. */
-		if (strlen(name) > 2 &&
-		    !strncasecmp(name, opt->name, min_t(size_t, strlen(name), strlen(opt->name))))
-			distance = min_t(unsigned int, distance, 2);
-		if (distance < least) {
-			least = distance;
-			best = opt;
-		}
-	}
-	if (least <= 1 + strlen(name) / 3)
-		krp_text_add(next, "did you mean %s%s?", best->name, takes_value(best) ? "=" : "");
-	else
-		krp_text_add(next, "the nearest is %s%s; docs/options.md lists them all",
-			     best->name, takes_value(best) ? "=" : "");
-}
-
 static int unknown_option(struct parser *p, const char *name)
 {
 	struct krp_text next = krp_text_on(p->next, sizeof(p->next));
@@ -84,7 +46,7 @@ static int unknown_option(struct parser *p, const char *name)
 			return krp_failure_set(p->failure, -EINVAL, foreign->next,
 					       "option '%s' belongs to %s, and is not supported",
 					       foreign->name, foreign->origin);
-	suggest(&next, name);
+	krp_option_suggest(&next, name);
 	return krp_failure_set(p->failure, -EINVAL, p->next, "unknown option '%.64s'", name);
 }
 
@@ -200,6 +162,21 @@ static int set_test(struct parser *p, const struct krp_option *opt)
 	return opt->op ? store_choice(p, find_option("op"), opt->op) : 0;
 }
 
+static int set_address(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	const char *colon = strchr(value, ':'), *advice = NULL;
+
+	if (!krp_addr_parse(field_of(p, opt), value))
+		return 0;
+	if (strstr(value, "]:") || (colon && strchr(value, '.') && !strchr(colon + 1, ':')))
+		advice = "give the port with port=";
+	else if (!colon && isalpha((u8)*value))
+		advice = "give an address and not a host name; 'getent hosts NAME' prints one";
+	if (advice)
+		snprintf(p->next, sizeof(p->next), "%s", advice);
+	return bad_value(p, opt, value, "is not an IPv4 or IPv6 address");
+}
+
 static int add_network(struct parser *p, const struct krp_option *opt, const char *value)
 {
 	struct krp_spec *spec = p->spec;
@@ -237,13 +214,12 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 	case KRP_OPT_SECONDS:
 		return set_number(p, opt, value, krp_parse_seconds, "is not a number of seconds");
 	case KRP_OPT_POINTER:
-		return set_number(p, opt, value, krp_parse_size, "is not an address (0x starts hex)");
+		return set_number(p, opt, value, krp_parse_size,
+				  "is not an address (0x starts hex)");
 	case KRP_OPT_TEXT:
 		return set_text(p, opt, value);
 	case KRP_OPT_ADDR:
-		if (krp_addr_parse(field_of(p, opt), value))
-			return bad_value(p, opt, value, "is not an IPv4 or IPv6 address");
-		break;
+		return set_address(p, opt, value);
 	case KRP_OPT_NET:
 		return add_network(p, opt, value);
 	case KRP_OPT_MODE:
@@ -253,7 +229,8 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 	case KRP_OPT_TEST_NAME:
 		test = find_option(value);
 		if (!test || test->type != KRP_OPT_TEST)
-			return bad_value(p, opt, value, "is not ping, bw, lat, wlat, rlat, reg or fr");
+			return bad_value(p, opt, value,
+					 "is not ping, bw, lat, wlat, rlat, reg or fr");
 		return set_test(p, test);
 	}
 	return 0;
@@ -285,9 +262,9 @@ static int parse_item(struct parser *p, char *item)
 		return 0;
 	if (!opt)
 		return unknown_option(p, name);
-	if (takes_value(opt) && !*value)
+	if (krp_option_takes_value(opt) && !*value)
 		return bad_value(p, opt, "", "needs a value");
-	if (!takes_value(opt) && item) {
+	if (!krp_option_takes_value(opt) && item) {
 		snprintf(p->next, sizeof(p->next), "write a bare %s, or leave it out", opt->name);
 		return krp_failure_set(p->failure, -EINVAL, p->next, "option '%s' takes no value%s",
 				       opt->name, strcmp(opt->name, "fr") ? "" :
