@@ -93,15 +93,18 @@ int krp_addr_parse(struct krp_addr *addr, const char *s)
 int krp_net_parse(struct krp_addr *net, const char *s)
 {
 	size_t len = strcspn(s, "/");
-	u64 bits, most;
+	u64 most = memchr(s, ':', len) ? 128 : 32, bits = most, unmapped;
 
 	if (parse_span(net, s, len) || net->scope[0])
 		return -EINVAL;
-	most = net->family == AF_INET ? 32 : 128;
-	bits = most;
-	if (s[len] && (krp_parse_number(s + len + 1, &bits) || bits > most))
+	/* Read as octal, /024 would admit more than was meant. */
+	if (s[len] && (krp_parse_number(s + len + 1, &bits) || (bits && s[len + 1] < '1')))
 		return -EINVAL;
-	net->prefix = bits;
+	/* ::ffff:192.0.2.0/120 is 192.0.2.0/24. */
+	unmapped = net->family == AF_INET ? most - 32 : 0;
+	if (bits < unmapped || bits > most)
+		return -EINVAL;
+	net->prefix = bits - unmapped;
 	return 0;
 }
 
