@@ -98,8 +98,11 @@ static int check_addresses(const struct krp_spec *spec, struct krp_failure *fail
 	return 0;
 }
 
-static int check_server(const struct krp_spec *spec, struct krp_failure *failure)
+static int check_server(struct krp_spec *spec, struct krp_failure *failure)
 {
+	/* As for count= and duration=, 0 is no limit. */
+	if (!spec->wait_ms)
+		spec->wait_ms = KRP_UNSET;
 	if (spec->mode != KRP_MODE_DMA_MR)
 		return 0;
 	/* The connection manager takes a loopback address for a wildcard. */
@@ -124,10 +127,12 @@ static int check_test(const struct krp_spec *spec, struct krp_failure *failure)
 {
 	bool transfers = spec->test == KRP_TEST_BW || spec->test == KRP_TEST_LAT;
 
-	if (transfers != (spec->op != KRP_OP_NONE))
+	if (transfers != !!spec->op)
 		return invalid(failure, "op= goes with bw and lat", "add bw or lat, or drop op=");
 	if ((spec->flags & KRP_REQ_DUPLEX) && spec->test != KRP_TEST_BW)
 		return invalid(failure, "duplex goes with bw", "add bw, or drop duplex");
+	if ((spec->flags & KRP_REQ_RANDOM_LEN) && spec->test != KRP_TEST_REG)
+		return invalid(failure, "random lengths go with reg", "use fr alone");
 	if ((spec->flags & KRP_REQ_SERVER_INV) && spec->test != KRP_TEST_PING)
 		return invalid(failure, "server_inv goes with ping", "drop server_inv");
 	if ((spec->flags & KRP_REQ_READ_INV) && spec->test != KRP_TEST_PING && !reads_per_io(spec))
@@ -180,7 +185,8 @@ static int check_client(struct krp_spec *spec, enum krp_engine engine, struct kr
 
 	if ((spec->flags & KRP_F_PERSIST) || spec->num_allowed || spec->max_mem ||
 	    spec->max_clients != krp_spec_defaults.max_clients)
-		return invalid(failure, "persist, allow=, max_clients= and max_mem= are for servers",
+		return invalid(failure,
+			       "persist, allow=, max_clients= and max_mem= are for servers",
 			       "give them to the server only");
 	if (!spec->op && (spec->test == KRP_TEST_BW || spec->test == KRP_TEST_LAT))
 		spec->op = KRP_OP_WRITE;
@@ -283,7 +289,8 @@ void krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine)
 	spec->op = KRP_OP_NONE;
 	spec->count = 0;
 	spec->duration_ms = 0;
-	spec->flags &= ~(KRP_REQ_VALIDATE | KRP_REQ_DUPLEX | KRP_REQ_INLINE | KRP_REQ_REG_PER_IO);
+	spec->flags &= ~(KRP_REQ_VALIDATE | KRP_REQ_DUPLEX | KRP_REQ_INLINE | KRP_REQ_REG_PER_IO |
+			 KRP_REQ_RANDOM_LEN);
 	if (!spec->mode)
 		spec->mode = krp_mode_default(engine, KRP_TEST_PING);
 	if (!krp_mode_is(spec->mode, KRP_MODE_READ_INV))
