@@ -25,6 +25,7 @@ help:
 	@echo 'make demo       every memory mode between two QEMU guests'
 	@echo 'make shell      a guest with everything loaded'
 	@echo 'make test       unit and guest tests; PYTEST_ARGS= goes to pytest'
+	@echo 'make fuzz       fuzzes the parser and the decoders; takes FUZZ_SECONDS='
 	@echo 'make lint       every linter'
 	@echo 'make setup      installs the packages for all of the lab'
 	@echo 'KERNEL= picks a lab kernel (6.1, 6.12) or the folder of your own build'
@@ -48,7 +49,7 @@ install-module: module
 	$(if $(DESTDIR),,/sbin/depmod "$$(cut -d'"' -f2 '$(KDIR)/include/generated/utsrelease.h')")
 
 # A part joins in by adding prerequisites to tools, install-tools, test-unit and lint.
--include userspace/rules.mk tests/unit/rules.mk
+-include userspace/rules.mk tests/unit/rules.mk tests/fuzz/rules.mk
 
 clean:
 	rm -rf build Module.symvers modules.order

@@ -3,7 +3,7 @@
 # The tool's part of the top Makefile.
 
 JOBS ?= $(shell nproc)
-CXX_FILES = $(shell find userspace tests/unit -name '*.cpp' -o -name '*.hpp')
+CXX_FILES = $(shell find userspace tests/unit tests/fuzz -name '*.cpp' -o -name '*.hpp')
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 # Ninja, if present, starts faster. Neither should inherit this make's flags.
 CMAKE := env -u MAKEFLAGS -u MAKELEVEL cmake
