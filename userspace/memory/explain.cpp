@@ -143,7 +143,7 @@ Error explain(const Evidence& evidence) {
   const Reason reason = find_reason(evidence);
   // To callers, EINVAL means wrong options.
   return {code == EINVAL || code == EPROTONOSUPPORT ? EOPNOTSUPP : code,
-          fmt::format("{} cannot register {}: {}: {}", evidence.device, format_size(evidence.len),
+          fmt::format("{} cannot register {} of memory: {}; {}", evidence.device, format_bytes(static_cast<double>(evidence.len)),
                       errno_text(code), reason.cause),
           reason.next};
 }

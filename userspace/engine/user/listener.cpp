@@ -56,7 +56,8 @@ Listener::Listener(Loop& loop, const krp_spec& spec, Callbacks callbacks)
       throw cannot_listen(any_address(AF_INET6), spec.port, code);
     }
   }
-  if (spec.wait_ms != 0 && spec.wait_ms != KRP_UNSET) limit_wait();
+  if (spec.wait_ms != 0 && spec.wait_ms != KRP_UNSET) make_timer();
+  set_idle(true);
 }
 
 int Listener::try_listen(const krp_addr& addr) {
@@ -80,14 +81,17 @@ void Listener::listen(const krp_addr& addr) {
   if (code != 0) throw cannot_listen(addr, spec_.port, code);
 }
 
-void Listener::limit_wait() {
+void Listener::set_idle(bool idle) {
+  if (!timer_watch_) return;
+  const std::uint64_t ms = idle ? spec_.wait_ms : 0;
   itimerspec when{};
-  when.it_value.tv_sec = static_cast<time_t>(spec_.wait_ms / 1000);
-  when.it_value.tv_nsec = static_cast<long>(spec_.wait_ms % 1000 * 1'000'000);
+  when.it_value = {static_cast<time_t>(ms / 1000), static_cast<long>(ms % 1000 * 1'000'000)};
+  timerfd_settime(timer_.get(), 0, &when, nullptr);
+}
+
+void Listener::make_timer() {
   timer_ = Fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-  if (!timer_ || timerfd_settime(timer_.get(), 0, &when, nullptr) != 0) {
-    throw call_failed("make a timer");
-  }
+  if (!timer_) throw call_failed("make a timer");
   timer_watch_ = loop_.watch(timer_.get(), [this] {
     if (std::uint64_t expired = 0; read(timer_.get(), &expired, sizeof(expired)) < 0) return;
     fail({ETIMEDOUT,
@@ -143,7 +147,7 @@ void Listener::on_request(CmEvent& request) {
     answer = KRP_HELLO_NONE;
   } else if (answer == KRP_HELLO_ACCEPT) {
     answer = callbacks_.on_client(request);
-    if (answer == KRP_HELLO_ACCEPT) timer_watch_.reset();
+    if (answer == KRP_HELLO_ACCEPT) set_idle(false);
   }
   if (request.request) reject(request.request.get(), answer);
 }

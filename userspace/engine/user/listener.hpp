@@ -29,6 +29,8 @@ class Listener final : Handler {
   // The id, if its address ties it to one device.
   const rdma_cm_id* bound_id() const;
   void close();
+  // wait= counts from when the server last had nothing to do.
+  void set_idle(bool idle);
   // Starts an end for the client of `request`. See End::start().
   std::unique_ptr<End> serve(CmEvent& request, memory::Pool& pool, krp_result& result,
                              std::function<void()> on_done);
@@ -41,7 +43,7 @@ class Listener final : Handler {
   void on_request(CmEvent& request);
   int try_listen(const krp_addr& addr);
   void listen(const krp_addr& addr);
-  void limit_wait();
+  void make_timer();
   void fail(const Error& error);
 
   Loop& loop_;

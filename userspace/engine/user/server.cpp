@@ -137,7 +137,8 @@ class Persistent : public Server {
     visits_.erase(&visit);
     result_.local.counter[KRP_CNT_CLIENTS]++;
     result_.local.counter[KRP_CNT_BAD_CLIENTS] += passed ? 0 : 1;
-    if (ending_ && visits_.empty()) finish();
+    listener_.set_idle(visits_.empty());
+    settle();
   }
 
   void give_up(const krp_failure& why) override {
@@ -149,10 +150,17 @@ class Persistent : public Server {
     if (std::exchange(ending_, true)) return;
     listener_.close();
     for (Visit* visit : visits_) visit->stop();
-    if (visits_.empty()) finish();
+    settle();
+  }
+
+  void settle() {
+    if (!ending_ || !visits_.empty()) return;
+    result_.local.counter[KRP_CNT_ELAPSED_NS] = krp_now() - began_;
+    finish();
   }
 
   std::set<Visit*> visits_;
+  const std::uint64_t began_ = krp_now();
   bool ending_ = false;
 };
 

@@ -20,9 +20,8 @@ namespace {
 Error cannot(const char* what, const std::string& path) {
   const int code = errno;
   const bool denied = code == EACCES || code == EPERM;
-  return {denied           ? EPERM
-          : code == EINVAL ? EOPNOTSUPP
-                           : code,
+  const bool unsuitable = code == EINVAL || code == ENODEV;
+  return {denied ? EPERM : (unsuitable ? EOPNOTSUPP : code),
           fmt::format("cannot {} {}: {}", what, path, errno_text(code)),
           denied ? "run as a user who may write to it; lockdown also forbids mapping a BAR"
                  : "name device memory that is large enough and free, or a folder with room"};
@@ -42,6 +41,7 @@ class DeviceFile : public Source {
       size_ = static_cast<std::uint64_t>(status.st_size);
       return;
     }
+    is_zero_ = status.st_rdev == makedev(1, 5);
     // A DAX device maps only multiples of its alignment.
     const std::string align = first_line(
         fmt::format("/sys/dev/char/{}:{}/align", major(status.st_rdev), minor(status.st_rdev)));
@@ -49,16 +49,16 @@ class DeviceFile : public Source {
   }
 
   std::uint64_t granule() const override { return granule_; }
-  bool has_offsets() const override { return true; }
+  bool has_offsets() const override { return !is_zero_; }
 
   std::unique_ptr<Block> allocate(const Place& place, const Progress& /*progress*/) override {
     if (size_ != 0 && place.offset + place.size > size_) {
       throw Error(ENOSPC,
                   fmt::format("{} holds {}, and the buffers need at least {}", path_,
-                              format_size(size_), format_size(place.offset + place.size)),
+                              format_bytes(static_cast<double>(size_)), format_size(place.offset + place.size)),
                   "use a smaller size= or txdepth=");
     }
-    void* start = map(place, MAP_SHARED, fd_.get(), place.offset);
+    void* start = map(place, MAP_SHARED, fd_.get(), is_zero_ ? 0 : place.offset);
     if (!start) throw cannot("map", path_);
     return std::make_unique<DeviceMapping>(start, place.size);
   }
@@ -67,6 +67,7 @@ class DeviceFile : public Source {
   std::string path_;
   Fd fd_;
   std::uint64_t size_ = 0;  // 0 if unknown
+  bool is_zero_ = false;  // /dev/zero makes each mapping anew, with nothing at an offset
   std::uint64_t granule_ = page_size();
 };
 
