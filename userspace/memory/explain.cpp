@@ -142,10 +142,11 @@ Error explain(const Evidence& evidence) {
   const int code = attempt.pin_errno != 0 ? attempt.pin_errno : attempt.dmabuf_errno;
   const Reason reason = find_reason(evidence);
   // To callers, EINVAL means wrong options.
-  return {code == EINVAL || code == EPROTONOSUPPORT ? EOPNOTSUPP : code,
-          fmt::format("{} cannot register {} of memory: {}; {}", evidence.device, format_bytes(static_cast<double>(evidence.len)),
-                      errno_text(code), reason.cause),
-          reason.next};
+  return {
+      code == EINVAL || code == EPROTONOSUPPORT ? EOPNOTSUPP : code,
+      fmt::format("{} cannot register {} of memory: {}; {}", evidence.device,
+                  format_bytes(static_cast<double>(evidence.len)), errno_text(code), reason.cause),
+      reason.next};
 }
 
 }  // namespace krping::memory

@@ -97,6 +97,7 @@ void add_test(Json& json, const krp_result& result) {
   json["validate"] = (spec.flags & KRP_REQ_VALIDATE) != 0;
   json["peer_addr"] = or_null(result.peer_addr.family != 0, address_text(result.peer_addr));
   json["rping"] = result.rping;
+  json["registration"] = or_null(result.registration[0] != '\0', result.registration);
 }
 
 }  // namespace

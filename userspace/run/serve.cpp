@@ -68,7 +68,12 @@ void serve(Engine& engine, const Step& step, Watch watch, const Wording& wording
     record(out, client, kClientsKept);
     out.log(client_line(client, out.colour() && !out.as_json()));
   };
-  watch.on_start = [&](RunId) { out.note(fmt::format("listening on {}\n", where(step.spec))); };
+  watch.on_start = [&](RunId id) {
+    if (step.spec.memory[0] != '\0')
+      out.note(fmt::format("memory: {}; registration path: {}\n", step.spec.memory,
+                           engine.get(id).result.registration));
+    out.note(fmt::format("listening on {}\n", where(step.spec)));
+  };
   watch.on_client = [&](const Run& client) { report(worded(client, wording)); };
 
   const Outcome outcome = worded(follow(engine, step, watch), wording);

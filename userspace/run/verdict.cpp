@@ -16,6 +16,9 @@ ExitCode exit_code(int err, bool ran) {
     // These say nothing against the device, however far the run got.
     case EOPNOTSUPP:
     case ENOMEM:
+    case ENOSPC:
+    case EFAULT:
+    case EADDRNOTAVAIL:
     case EPERM:
     case ECANCELED:
     case ESHUTDOWN:

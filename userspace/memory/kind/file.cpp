@@ -55,7 +55,8 @@ class DeviceFile : public Source {
     if (size_ != 0 && place.offset + place.size > size_) {
       throw Error(ENOSPC,
                   fmt::format("{} holds {}, and the buffers need at least {}", path_,
-                              format_bytes(static_cast<double>(size_)), format_size(place.offset + place.size)),
+                              format_bytes(static_cast<double>(size_)),
+                              format_size(place.offset + place.size)),
                   "use a smaller size= or txdepth=");
     }
     void* start = map(place, MAP_SHARED, fd_.get(), is_zero_ ? 0 : place.offset);
@@ -67,7 +68,7 @@ class DeviceFile : public Source {
   std::string path_;
   Fd fd_;
   std::uint64_t size_ = 0;  // 0 if unknown
-  bool is_zero_ = false;  // /dev/zero makes each mapping anew, with nothing at an offset
+  bool is_zero_ = false;    // /dev/zero makes each mapping anew, with nothing at an offset
   std::uint64_t granule_ = page_size();
 };
 
