@@ -126,6 +126,17 @@ static int cannot_listen(struct krp_run *run, const struct krp_addr *addr, int e
 	}
 }
 
+/* A port that a wildcard holds or wants gives the same errno as a foreign address. */
+static int bind_to(struct rdma_cm_id *id, struct sockaddr_storage *ss)
+{
+	int ret = rdma_bind_addr(id, (struct sockaddr *)ss);
+
+	if (ret != -EADDRNOTAVAIL)
+		return ret;
+	((struct sockaddr_in *)ss)->sin_port = 0;	/* sin6_port is in the same place */
+	return rdma_bind_addr(id, (struct sockaddr *)ss) ? ret : -EADDRINUSE;
+}
+
 static int listen_at(struct krp_run *run, const struct krp_addr *addr, struct rdma_cm_id **out)
 {
 	struct sockaddr_storage ss;
@@ -145,7 +156,7 @@ static int listen_at(struct krp_run *run, const struct krp_addr *addr, struct rd
 
 	/* Without addr=, IPv4 has an id of its own. */
 	ret = run->spec.addr.family ? 0 : rdma_set_afonly(id, 1);
-	ret = ret ?: rdma_bind_addr(id, (struct sockaddr *)&ss);
+	ret = ret ?: bind_to(id, &ss);
 	if (ret)
 		return cannot_listen(run, addr, ret);
 	if (id->device) {

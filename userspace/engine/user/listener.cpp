@@ -67,7 +67,11 @@ int Listener::try_listen(const krp_addr& addr) {
   set_tos(id.get(), spec_);
   if (rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &on, sizeof(on)) != 0 ||
       rdma_bind_addr(id.get(), local.get()) != 0 || rdma_listen(id.get(), KRP_CLIENTS_MAX) != 0) {
-    return errno;
+    const int code = errno;
+    // A port that a wildcard holds or wants gives the same errno as a foreign address.
+    SocketAddress any_port(addr, 0);
+    const bool taken = code == EADDRNOTAVAIL && rdma_bind_addr(id.get(), any_port.get()) == 0;
+    return taken ? EADDRINUSE : code;
   }
   ids_.push_back(std::move(id));
   return 0;
