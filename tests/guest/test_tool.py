@@ -1,0 +1,260 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""krpingctl, with both engines, and the netlink family beneath it."""
+
+import json
+import re
+
+import pytest
+
+ENGINES = ("kernel", "user")
+NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+one_kernel = pytest.mark.one_kernel
+
+
+def parsed(result, rc):
+    assert result.rc == rc, result
+    report = json.loads(result.out)
+    assert report["schema"] == 1 and report["ok"] == (rc == 0)
+    if rc:
+        assert report["error"]["message"] in result.err and report["error"]["next"]
+    return report
+
+
+def tool(guest, line, rc=0, prefix=""):
+    return parsed(guest.run(f"{prefix} krpingctl {line} --json"), rc)
+
+
+def start_server(guest, flags=""):
+    job = guest.start(f"exec krpingctl serve --json {flags}")
+    guest.wait_until(lambda: b"listening on" in job.stderr or not job.running)
+    assert job.running, job.wait()
+    return job
+
+
+def start_endless(guest, line):
+    """Returns once it has moved data."""
+    job = guest.start(f"exec krpingctl {line} --count 0 --interval 0.1")
+    guest.wait_until(lambda: re.search(rb" s: [1-9]", job.stderr) or not job.running)
+    assert job.running, job.wait()
+    return job
+
+
+def end(job, signal="TERM", rc=0):
+    job.signal(signal)
+    return parsed(job.wait(), rc)
+
+
+def resources(guest):
+    return guest.run("rdma resource show", check=True).out
+
+
+@pytest.mark.parametrize("server_engine", ENGINES)
+def test_every_pairing_passes_every_test_with_validation(pair, provider, server_engine):
+    near, far = pair
+    server = start_server(far, f"--engine {server_engine}")
+    tests = ["ping", *(f"{test} --op {op}" for test in ("bw", "lat")
+                       for op in ("write", "read", "send"))]
+    for engine in ENGINES:
+        for test in tests:
+            (run,) = tool(near, f"{test} {far.addr(provider)} --engine {engine} --size 5000 "
+                                "--count 3 --validate")["runs"]
+            assert (run["messages"], run["bytes"], run["validate"]) == (3, 15000, True)
+            assert (run["local"]["engine"], run["peer"]["engine"]) == (engine, server_engine)
+            assert run["peer"]["device"] == far.device(provider)
+            if not test.startswith("bw"):
+                times = [run["latency_ns"][key] for key in ("min", "p50", "p99", "p999", "max")]
+                assert 0 < times[0] and times == sorted(times)
+    report = end(server)
+    assert (report["server"]["clients"], report["server"]["bad_clients"]) == (14, 0)
+    assert [run["peer_addr"] for run in report["runs"]] == [near.addr(provider)] * 14
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_kill_9_leaves_nothing_and_the_server_goes_on(pair, provider, engine):
+    near, far = pair
+    before = resources(near), resources(far)
+    server = start_server(far, f"--engine {engine} --timeout 3")
+    target = f"{far.addr(provider)} --engine {engine}"
+    killed, stays = (start_endless(near, f"ping {target} --json") for _ in range(2))
+    assert resources(near) != before[0]
+    killed.signal("KILL")
+    far.wait_until(lambda: near.addr(provider).encode() in server.stderr)
+    assert tool(near, f"ping {target} --count 1")["runs"][0]["messages"] == 1
+    assert stays.running
+
+    server.signal("KILL")
+    assert stays.wait().rc in (0, 1)  # the module stops its run in good order; a process cannot
+    near.wait_until(lambda: (resources(near), resources(far)) == before, 20)
+    assert near.read("/proc/krping") == far.read("/proc/krping") == ""
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_detached_server_is_listening_and_holds_its_port(guest, engine):
+    started = tool(guest, f"serve --detach --engine {engine}")
+    try:
+        tool(guest, f"ping {guest.addr('rxe')} --count 1 --wait 0")
+        for bind in ("", "--device rxe0"):
+            again = tool(guest, f"serve --detach --engine {engine} {bind}", rc=3)
+            assert again["error"]["code"] == "EADDRINUSE"
+        foreign = tool(guest, f"serve --engine {engine} --bind 192.0.2.99", rc=3)
+        assert foreign["error"]["code"] == "ENODEV"
+    finally:
+        guest.run(f"krpingctl stop {started['id']}" if engine == "kernel"
+                  else f"kill {started['pid']}", check=True)
+    guest.wait_until(lambda: "LISTEN" not in guest.run("rdma resource show cm_id").out)
+
+
+def test_list_and_stop_see_runs_of_proc(guest):
+    writer = guest.start(f"echo loopback,addr={guest.addr('siw')},size=99 > /proc/krping")
+    guest.wait_until(lambda: any(run["messages"] for run in tool(guest, "list")["runs"]))
+    (run,) = tool(guest, "list")["runs"]
+    assert (run["state"], run["size"], run["ok"]) == ("running", 99, None)
+    (stopped,) = tool(guest, f"stop {run['id']}")["runs"]
+    assert stopped["stopped"] and stopped["ok"] and writer.wait().rc == 0
+    assert tool(guest, "list")["runs"] == []
+    assert run["id"] in [run["id"] for run in tool(guest, "list --all")["runs"]]
+    assert tool(guest, "stop 4000000000", rc=3)["error"]["code"] == "ENOENT"
+
+
+def test_only_the_hosts_root_may_use_the_kernel_engine(guest):
+    ping = f"ping --loopback {guest.addr('rxe')} --count 1"
+    for prefix, lines in ((NOBODY, (ping, "list", "stop 1")), ("unshare -Ur", (ping,)),
+                          ("setpriv --bounding-set -sys_admin", (ping,))):
+        for line in lines:
+            error = tool(guest, line, rc=3, prefix=prefix)["error"]
+            assert error["code"] == "EPERM" and "on the host itself" in error["message"]
+    error = tool(guest, f"{ping} --mem-mode dma_mr", rc=3,
+                 prefix="setpriv --bounding-set -sys_rawio")["error"]
+    assert error["code"] == "EPERM" and "CAP_SYS_RAWIO" in error["message"]
+
+
+@one_kernel
+def test_runs_belong_to_their_network_namespace(guest):
+    started = tool(guest, "serve --detach")
+    assert tool(guest, "list", prefix="unshare -n")["runs"] == []
+    tool(guest, f"stop {started['id']}", rc=3, prefix="unshare -n")
+    assert [run["id"] for run in tool(guest, "stop --all")["runs"]] == [started["id"]]
+
+
+def modes(device):
+    return {(mode["engine"], mode["name"]): mode["available"] for mode in device["modes"]}
+
+
+@one_kernel
+def test_without_the_module_a_user_gets_by_and_root_loads_it(guest):
+    guest.run("rmmod rdma_krping", check=True)
+    rxe, siw = tool(guest, "devices", prefix=NOBODY)["devices"]
+    assert (rxe["transport"], siw["transport"]) == ("RoCE", "iWARP")
+    assert siw["addresses"][:2] == [guest.addr("siw"), guest.addr6("siw")]
+    assert (modes(rxe)["user", "mw"], modes(siw)["user", "mw"]) == (True, False)
+    assert modes(rxe)["kernel", "fast_reg"] is None
+    tool(guest, "ping --loopback --count 1 --engine user", prefix=NOBODY)
+    assert "--engine user" in tool(guest, "ping --loopback", 3, NOBODY)["error"]["next"]
+    assert tool(guest, "list")["runs"] == []
+    assert "rdma_krping" not in guest.read("/proc/modules")
+
+    tool(guest, "ping --loopback --count 1")
+    (siw,) = tool(guest, "devices siw0", prefix=NOBODY)["devices"]
+    assert modes(siw)["kernel", "fast_reg"] and siw["read_inv"] and not siw["real_dma"]
+    assert siw["limits"]["max_reg_pages"] > 0
+
+
+@one_kernel
+def test_unloading_ends_the_tool_with_that_cause(guest):
+    job = start_endless(guest, "ping --loopback --json")
+    guest.run("rmmod rdma_krping", check=True)
+    assert parsed(job.wait(), 3)["error"]["code"] == "ESHUTDOWN"
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_ctrl_c_ends_an_endless_ping_with_a_summary(guest, engine):
+    job = start_endless(guest, f"ping --loopback --engine {engine}")
+    job.signal("INT")
+    result = job.wait()
+    assert result.rc == 0
+    assert re.search(r"^[1-9]\d* pings? of 64 bytes.*\ntime min/p50/p99/max", result.out, re.M)
+
+
+@one_kernel
+def test_a_sweep_has_every_size_and_mode_and_its_strings_repeat_it(guest):
+    report = tool(guest, "reg --loopback --device siw0 --size 4K..8K --mem-mode all --count 2")
+    assert [(run["mem_mode"], run["size"]) for run in report["runs"]] == [
+        (mode, size) for mode in ("fast_reg", "fmr", "local_dma_lkey") for size in (4096, 8192)]
+    assert {skip["mem_mode"] for skip in report["skipped"]} == {
+        "dma_mr", "mr", "rw", "mw", "reg_mr"}
+    last = report["runs"][-1]
+    (again,) = tool(guest, f"run '{last['options']}'")["runs"]
+    assert (again["options"], again["bytes"]) == (last["options"], 2 * 8192)
+
+    report = tool(guest, "ping --loopback --device siw0 --mem-mode all --count 1 --engine user")
+    assert [run["mem_mode"] for run in report["runs"]] == ["mr", "reg_mr"]
+    assert "window" in report["skipped"][-1]["reason"]
+
+
+@one_kernel
+def test_a_client_waits_for_a_late_server(guest):
+    client = guest.start(f"krpingctl ping {guest.addr('siw')} --count 1 --wait 60 --json")
+    guest.wait_until(lambda: guest.read("/proc/krping"))
+    assert tool(guest, "serve --once")["runs"][0]["messages"] == 1
+    parsed(client.wait(), 0)
+
+
+@one_kernel
+def test_a_sweep_says_that_a_server_took_one_run_only(guest):
+    server = start_server(guest, "--once")
+    report = tool(guest, f"bw {guest.addr('rxe')} --size 1..4 --count 1 --wait 0", rc=3)
+    assert [run["ok"] for run in report["runs"]] == [True, False]
+    assert "--once" in report["error"]["next"]
+    parsed(server.wait(), 0)
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_server_bounds_who_may_ask_and_for_how_much(guest, engine):
+    server = start_server(guest, f"--engine {engine} --allow 192.0.2.0/24 --max-mem 4M")
+    assert "does not allow" in tool(guest, f"ping {guest.addr('siw')}", 3)["error"]["message"]
+    assert tool(guest, f"ping {guest.addr('rxe')} --size 8M", 3)["error"]["code"] == "ENOMEM"
+    tool(guest, f"ping {guest.addr('rxe')} --count 1")
+    end(server)
+
+
+@one_kernel
+def test_a_host_name_finds_its_rdma_address(guest):
+    hosts = guest.read("/etc/hosts")
+    guest.put("/etc/hosts", f"{hosts}127.0.1.1 me\n{guest.addr6('siw')} me\n".encode())
+    try:
+        (run,) = tool(guest, "ping me --loopback --count 1", prefix="RESOLV_MULTI=on")["runs"]
+    finally:
+        guest.put("/etc/hosts", hosts.encode())
+    assert run["peer_addr"] == guest.addr6("siw")
+
+
+@one_kernel
+def test_wrong_data_and_slow_runs_exit_1(guest, faults):
+    for line in ("bw --min-bandwidth 100Tbit/s", "lat --max-latency 1ns"):
+        assert tool(guest, f"{line} --loopback --count 2", rc=1)["error"]["code"] == "too_slow"
+    tool(guest, "lat --loopback --count 2 --max-latency 60s")
+    faults.on("corrupt", op="write", offset=10)
+    assert tool(guest, "ping --loopback", rc=1)["error"]["code"] == "EBADMSG"
+    faults.off()
+    faults.on("bad_rkey", op="read")
+    request = tool(guest, "ping --loopback", rc=1)["runs"][0]["error"]["request"]
+    assert (request["opcode"], request["status"]) == ("RDMA_READ", 10)
+
+
+@one_kernel
+def test_a_device_name_cannot_break_json_or_drive_the_terminal(guest):
+    name = r"""$'a"\\\e[2J\xff'"""
+    guest.run(f"rdma dev set rxe0 name {name}", check=True)
+    try:
+        for line in ("devices", f"ping --loopback --device {name} --count 1", "list --all",
+                     f"ping --loopback --device {name} --count 1 --engine user"):
+            shown = guest.run(f"krpingctl {line}", check=True)
+            assert "[2J" in shown.out and not re.search("[\x1b\ufffd]", shown.out + shown.err)
+        assert tool(guest, "devices")["devices"][0]["name"] == 'a"\\\x1b[2J\ufffd'
+        assert "\x1b" not in guest.run("krpingctl devices none").err
+    finally:
+        guest.run(f"rdma dev set {name} name rxe0", check=True)

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "run/json.hpp"
+#include "run/serve.hpp"
+#include "tool/support.hpp"
+
+namespace krping::test {
+namespace {
+
+// Each run passes at once, unless `twist` says otherwise.
+class ScriptedEngine : public Engine {
+ public:
+  RunId start(const std::string& options, bool /*detached*/) override {
+    krping::Run& run = runs.emplace_back();
+    run.id = runs.size();
+    run.options = options;
+    krp_result& result = run.result;
+    result.spec = make_step(options, KRP_ENGINE_KERNEL).spec;
+    result.state = KRP_STATE_FINISHED;
+    result.local.mode = result.peer.mode = result.spec.mode;
+    result.local.counter[KRP_CNT_MESSAGES] = 10;
+    result.local.counter[KRP_CNT_BYTES] = 10 * result.spec.size;
+    result.local.counter[KRP_CNT_ELAPSED_NS] = 1000;
+    if (result.spec.test != KRP_TEST_BW) krp_histogram_add(&result.latency, 100);
+    twist(result);
+    return run.id;
+  }
+  void stop(RunId id) override {
+    runs.at(id - 1).result.state = KRP_STATE_FINISHED;
+    runs.at(id - 1).result.stopped = true;
+  }
+  krping::Run get(RunId id) override {
+    if (id > runs.size()) throw system_error(ENOENT, "gone", "");
+    return runs.at(id - 1);
+  }
+  std::vector<krping::Run> list() override { return runs; }
+  std::vector<RunId> wait(std::chrono::milliseconds /*limit*/) override { return on_wait(); }
+
+  std::function<void(krp_result&)> twist = [](krp_result&) {};
+  std::function<std::vector<RunId>()> on_wait = [] { return std::vector<RunId>{}; };
+  std::vector<krping::Run> runs;
+};
+
+void fail(krp_result& result, int err, bool ran) {
+  krp_failure_set(&result.failure, -err, "try this", "it went wrong");
+  if (!ran) result.local.mode = result.peer.mode = KRP_MODE_NONE;
+}
+
+class Sweeps : public testing::Test {
+ protected:
+  ExitCode finish(const std::function<void(const Watch&)>& action, bool json) {
+    Output output({out_.stream(), err_.stream()}, json);
+    const Interrupts interrupts;
+    begin_runs(output);
+    try {
+      action({output, interrupts});
+    } catch (const Error& error) {
+      return output.finish(&error);
+    }
+    return output.finish(nullptr);
+  }
+
+  ExitCode run(krp_test test, const std::string& flags, bool json = true) {
+    const Arguments args = typed(krp_test_name(test) + flags);
+    const Plan plan = plan_client(test, args, KRP_ENGINE_KERNEL, {resolve("192.0.2.2").front()});
+    return finish(
+        [&](const Watch& watch) { sweep(engine_, plan, thresholds_of(args), watch, same); }, json);
+  }
+
+  static Error same(const Error& error) { return error; }
+  Json json() const { return Json::parse(out_.text()); }
+
+  ScriptedEngine engine_;
+  Capture out_, err_;
+};
+
+TEST_F(Sweeps, HaveAnEntryForEachSizeAndMode) {
+  EXPECT_EQ(run(KRP_TEST_LAT, " --size 1K..2K --mem-mode mr,fmr"), ExitCode::passed);
+  const Json runs = json().at("runs");
+  ASSERT_EQ(runs.size(), 4U);
+  EXPECT_EQ(runs[3].at("bytes"), 20480);
+  EXPECT_EQ(runs[3].at("local").at("emulated"), true);
+  EXPECT_EQ(runs[3].at("latency_ns").at("p999"), 100);
+}
+
+TEST_F(Sweeps, PrintATableWithUnits) {
+  run(KRP_TEST_BW, " --size 1000 --mem-mode fmr", false);
+  EXPECT_THAT(
+      out_.text(),
+      testing::EndsWith(
+          "mode            peer mode         size      count  seconds    Gbit/s  messages/s  "
+          "result\n"
+          "fmr             fmr               1000         10    0.000      80.0    10000000  "
+          "passed\n"
+          "fmr is emulated on fast registration.\n"));
+}
+
+TEST_F(Sweeps, AFaultEndsItsModeButNotTheOthers) {
+  engine_.twist = [](krp_result& result) {
+    if (result.spec.mode == KRP_MODE_MR && result.spec.size == 2) fail(result, EBADMSG, true);
+  };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 1..8 --mem-mode mr,fmr"), ExitCode::fault);
+  EXPECT_EQ(json().at("runs").size(), 2U + 4U);
+  EXPECT_EQ(json().at("skipped").at(0).at("from_size"), 4);
+  EXPECT_EQ(json().at("error").at("code"), "EBADMSG");
+}
+
+TEST_F(Sweeps, ASlowSizeIsAFaultButTheSweepGoesOn) {
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 10,1000 --min-bandwidth 1"), ExitCode::fault);
+  EXPECT_EQ(json().at("runs").at(0).at("ok"), false);
+  EXPECT_EQ(json().at("runs").at(1).at("ok"), true);
+}
+
+TEST_F(Sweeps, AModeThatTheDeviceLacksIsSkippedUnderAll) {
+  engine_.twist = [](krp_result& result) {
+    if (result.spec.mode == KRP_MODE_FMR) fail(result, EOPNOTSUPP, false);
+  };
+  EXPECT_EQ(run(KRP_TEST_PING, " --mem-mode all"), ExitCode::passed);
+  EXPECT_EQ(json().at("skipped").back().at("mem_mode"), "fmr");
+  EXPECT_EQ(json().at("skipped").back().at("reason"), "it went wrong");
+}
+
+TEST_F(Sweeps, SkippingEveryModeIsNoPass) {
+  engine_.twist = [](krp_result& result) { fail(result, EOPNOTSUPP, false); };
+  EXPECT_EQ(run(KRP_TEST_PING, " --mem-mode all"), ExitCode::cannot_run);
+}
+
+TEST_F(Sweeps, AServerThatIsGoneAfterOneRunIsExplained) {
+  engine_.twist = [](krp_result& result) {
+    if (result.spec.size > 1) fail(result, ECONNREFUSED, false);
+  };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 1..8"), ExitCode::cannot_run);
+  EXPECT_EQ(engine_.runs.size(), 2U);
+  EXPECT_THAT(err_.text(), HasSubstr("--once"));
+}
+
+TEST_F(Sweeps, CtrlCEndsAnEndlessPingWithItsSummary) {
+  engine_.twist = [](krp_result& result) { result.state = KRP_STATE_RUNNING; };
+  engine_.on_wait = [] { return raise(SIGINT), std::vector<RunId>{}; };
+  EXPECT_EQ(run(KRP_TEST_PING, " --count 0", false), ExitCode::passed);
+  EXPECT_TRUE(engine_.runs.at(0).result.stopped);
+  EXPECT_THAT(out_.text(), HasSubstr("10 pings of 64 bytes"));
+}
+
+TEST_F(Sweeps, CtrlCBetweenSizesIsNoPass) {
+  engine_.twist = [](krp_result&) { raise(SIGINT); };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 1..8"), ExitCode::cannot_run);
+  EXPECT_EQ(engine_.runs.size(), 1U);
+}
+
+TEST_F(Sweeps, ARefusalKeepsTheEnginesWords) {
+  engine_.twist = [](krp_result& result) {
+    fail(result, EPERM, false);
+    throw Refusal(result.failure);
+  };
+  EXPECT_EQ(run(KRP_TEST_PING, ""), ExitCode::cannot_run);
+  EXPECT_EQ(err_.text(), "krpingctl: it went wrong\n  next: try this\n");
+}
+
+TEST_F(Sweeps, AServerOutlivesAFailedClientAndOneThatIsForgotten) {
+  engine_.twist = [](krp_result& result) { result.state = KRP_STATE_LISTENING; };
+  engine_.on_wait = [this] {
+    if (engine_.runs.size() > 1) return raise(SIGTERM), std::vector<RunId>{};
+    engine_.runs.push_back({.id = 2, .parent = 1, .result = {.state = KRP_STATE_FINISHED}});
+    fail(engine_.runs.back().result, ECONNRESET, true);
+    return std::vector<RunId>{99, 2};
+  };
+  const Step step = make_step("server,persist", KRP_ENGINE_KERNEL);
+  EXPECT_EQ(finish([&](const Watch& watch) { serve(engine_, step, watch, same); }, true),
+            ExitCode::passed);
+  ASSERT_EQ(json().at("runs").size(), 1U);
+  EXPECT_EQ(json().at("runs").at(0).at("error").at("code"), "ECONNRESET");
+  EXPECT_EQ(json().at("server").at("ok"), true);
+}
+
+void expect_documented(const Json& json, const std::string& manual) {
+  for (const auto& [key, value] : json.items()) {
+    EXPECT_TRUE(json.is_array() || manual.find("`" + key + "`") != std::string::npos) << key;
+    if (value.is_structured()) expect_documented(value, manual);
+  }
+}
+
+TEST_F(Sweeps, TheManualNamesEveryKey) {
+  engine_.twist = [](krp_result& result) {
+    fail(result, EIO, true);
+    result.failure.end = KRP_ROLE_SERVER;
+    result.failure.request.opcode = KRP_WR_READ;
+  };
+  run(KRP_TEST_LAT, " --mem-mode all");
+  std::ifstream file(KRPING_ROOT "/docs/krpingctl.md");
+  expect_documented(json(), std::string(std::istreambuf_iterator<char>(file), {}));
+}
+
+TEST(Verdict, TellsAFaultFromNotHavingRun) {
+  const auto exit = [](int err, bool ran) {
+    krping::Run run{.result = {.state = KRP_STATE_FINISHED, .local = {.mode = KRP_MODE_MR}}};
+    fail(run.result, err, ran);
+    return error_of(run)->exit;
+  };
+  for (const int err : {EBADMSG, EIO, ETIMEDOUT, ECONNRESET, EPROTO})
+    EXPECT_EQ(exit(err, true), ExitCode::fault) << err;
+  for (const int err : {ETIMEDOUT, ECONNREFUSED, ENODEV, EADDRINUSE, EPERM})
+    EXPECT_EQ(exit(err, false), ExitCode::cannot_run) << err;
+  for (const int err : {EOPNOTSUPP, ENOMEM, ECANCELED, ESHUTDOWN})
+    EXPECT_EQ(exit(err, true), ExitCode::cannot_run) << err;
+  EXPECT_EQ(exit(EINVAL, false), ExitCode::usage);
+  EXPECT_EQ(error_of(krping::Run{.result = {.state = KRP_STATE_STUCK}})->exit, ExitCode::fault);
+}
+
+}  // namespace
+}  // namespace krping::test
