@@ -89,10 +89,10 @@ static void translate(u64 *addr, u32 *key)
 	}
 }
 
-static void translate_sges(struct ib_qp *qp, struct ib_sge *sges, int count)
+static void translate_sges(struct ib_pd *pd, struct ib_sge *sges, int count)
 {
 	for (struct ib_sge *sge = sges; sge < sges + count; sge++)
-		if (sge->length && kf_is_dma_lkey(qp->pd, sge->lkey))
+		if (sge->length && kf_is_dma_lkey(pd, sge->lkey))
 			translate(&sge->addr, &sge->lkey);
 }
 
@@ -111,7 +111,7 @@ void kf_bus_send(struct kf_send *send)
 
 	/* The CPU copies inline data, from a kernel address. */
 	if (!(send->wr.send_flags & IB_SEND_INLINE))
-		translate_sges(send->qp, send->sges, send->wr.num_sge);
+		translate_sges(send->qp->pd, send->sges, send->wr.num_sge);
 
 	if ((send->op & (KF_WRITE | KF_READ)) && kf_send_length(send))
 		translate_remote(device, &send->rdma.remote_addr, &send->rdma.rkey);
@@ -122,6 +122,6 @@ void kf_bus_send(struct kf_send *send)
 
 void kf_bus_recv(struct kf_recv *recv)
 {
-	if (kf_bus_shift(recv->qp->device))
-		translate_sges(recv->qp, recv->sges, recv->wr.num_sge);
+	if (kf_bus_shift(recv->pd->device))
+		translate_sges(recv->pd, recv->sges, recv->wr.num_sge);
 }

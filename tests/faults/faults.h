@@ -4,7 +4,10 @@
  * misbehave, or behave as hardware does. It is for test guests only, and cannot be unloaded.
  *
  * Faults see only the kernel's own RC queue pairs. In bus mode they see addresses under DMA
- * keys after translation, so to a fault those are always kernel addresses.
+ * keys after translation, so to a fault those are always kernel addresses. A fault of the
+ * responder acts where the request is posted, and so needs both ends on one device.
+ *
+ * No fault makes a device touch memory that is not the connection's or this module's own.
  */
 #ifndef KF_FAULTS_H
 #define KF_FAULTS_H
@@ -29,10 +32,10 @@ enum kf_op {
 
 /*
  * Something to do when a request completes, even an unsignalled one. Queue pairs are taken to
- * be IB_SIGNAL_REQ_WR. @done owns the structure.
+ * be IB_SIGNAL_REQ_WR. @done owns the structure, and may change the completion.
  */
 struct kf_sequel {
-	void (*done)(struct kf_sequel *sequel, const struct ib_wc *wc);
+	void (*done)(struct kf_sequel *sequel, struct ib_wc *wc);
 	/* private to verbs.c */
 	struct list_head node;
 	u64 wr_id;
@@ -52,12 +55,27 @@ struct kf_send {
 	};
 	struct ib_sge sges[KF_MAX_SGES];
 	struct kf_sequel *sequel;
+	u32 invalidate_first;	/* a key to invalidate unseen, or 0 */
+	int refuse;		/* an errno to return in place of posting it */
 };
 
 struct kf_recv {
-	struct ib_qp *qp;
+	struct ib_pd *pd;
+	struct ib_qp *qp;	/* NULL for a shared receive queue */
 	struct ib_recv_wr wr;
 	struct ib_sge sges[KF_MAX_SGES];
+	int refuse;
+};
+
+/* A mapping that the driver has made. If a fault strikes, @pages are mapped in its place. */
+struct kf_map {
+	struct kf_region *region;
+	struct scatterlist *pages;	/* an entry for each page of the region's page size */
+	int count;			/* 0 if the list is not available */
+	int nents;			/* that the caller gave */
+	int mapped;			/* what the caller is told */
+	unsigned int *offset;		/* likewise; may be NULL */
+	bool changed;
 };
 
 /* A setting or a counter: a file in the fault's debugfs folder. */
@@ -77,10 +95,15 @@ struct kf_fault {
 	void (*post_recv)(struct kf_fault *fault, struct kf_recv *recv);
 	/* Returns false to swallow the completion. */
 	bool (*complete)(struct kf_fault *fault, struct ib_wc *wc, enum kf_op op);
+	void (*map)(struct kf_fault *fault, struct kf_map *map);
+	/* These return 0, or an errno to fail with. The caller never sees a change to @cap. */
+	int (*alloc_mr)(struct kf_fault *fault, struct ib_pd *pd, u32 pages);
+	int (*create_qp)(struct kf_fault *fault, struct ib_qp *qp, struct ib_qp_cap *cap);
 	struct kf_value values[KF_MAX_VALUES];
 
 	/* Common to all, and set through debugfs */
 	bool on;
+	struct list_head node;
 	u64 ops;	/* the kf_op classes that reach the hooks */
 	u64 nth;	/* the first chance taken, from 1 */
 	u64 times;	/* how many are taken; 0 for all */
@@ -96,13 +119,31 @@ extern struct kf_fault kf_lose_completions;
 extern struct kf_fault kf_sink_rights;
 extern struct kf_fault kf_wrong_opcode;
 
+/* fault/KIND.c: bugs for "krpingctl check" to find. Each list ends with a row without a name. */
+extern struct kf_fault kf_address_bugs[];
+extern struct kf_fault kf_error_bugs[];
+extern struct kf_fault kf_key_bugs[];
+extern struct kf_fault kf_layout_bugs[];
+extern struct kf_fault kf_limit_bugs[];
+extern struct kf_fault kf_protection_bugs[];
+extern struct kf_fault kf_transfer_bugs[];
+
 /* main.c */
 extern spinlock_t kf_lock;	/* guards faults, regions and sequels; taken in any context */
-extern struct kf_fault *const kf_faults[];	/* ends with NULL */
+extern struct list_head kf_active;	/* the faults that are on, in the order of the table */
 bool kf_strikes(struct kf_fault *fault);
 
 /* verbs.c */
+struct ib_device_ops *kf_driver(const struct ib_device *device);
 int kf_wrap(struct ib_device *device);
+
+/* memory.c */
+int kf_memory_init(void);
+void kf_wrap_memory(struct ib_device *device);
+void kf_map_lose(struct kf_map *map, int index);
+
+/* copy.c */
+u8 *kf_send_from_copy(struct kf_send *send);
 
 /* region.c: what is known of each memory region made since the module was loaded */
 struct kf_region {
@@ -110,10 +151,18 @@ struct kf_region {
 	struct ib_mr *mr;
 	bool dma;		/* from get_dma_mr */
 	int access;		/* as last registered */
+	u32 key;		/* likewise */
+	int ever_granted;
+	u32 registrations;
+	bool live;		/* registered, and no invalidation has been posted */
+	u32 lingering;		/* a key that the driver was never told to invalidate, or 0 */
+	u64 length;
+	u64 first_page;		/* of the mapping before */
 	unsigned int skip;	/* bytes of @pieces before the region starts */
 	int count;
 	int capacity;
-	struct scatterlist pieces[];	/* their DMA addresses are kernel addresses */
+	/* Their DMA addresses are kernel addresses. As many again follow, for a kf_map. */
+	struct scatterlist pieces[];
 };
 
 struct kf_region *kf_region_alloc(int capacity);
@@ -121,6 +170,11 @@ void kf_region_add(struct kf_region *region, struct ib_mr *mr);
 void kf_region_remove(struct ib_mr *mr);
 struct kf_region *kf_region_find(struct ib_device *device, u32 key);
 void kf_region_record(struct kf_region *region, struct scatterlist *sgl, int nents, u64 shift);
+void kf_region_follow(struct kf_send *send);
+struct kf_region *kf_local_region(const struct kf_send *send, int sge);
+struct kf_region *kf_remote_region(const struct kf_send *send);
+bool kf_region_holds(const struct kf_region *region, u64 addr, u64 length);
+bool kf_sources_are_live(const struct kf_send *send);
 bool kf_is_dma_lkey(struct ib_pd *pd, u32 lkey);
 bool kf_is_global_rkey(struct ib_device *device, u32 rkey);
 u64 kf_send_length(const struct kf_send *send);

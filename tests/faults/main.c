@@ -10,18 +10,39 @@ static bool bus;
 module_param(bus, bool, 0444);
 MODULE_PARM_DESC(bus, "rxe devices added from now on do DMA by bus address, as hardware does");
 
+static struct dentry *root;
+
 DEFINE_SPINLOCK(kf_lock);
+LIST_HEAD(kf_active);
 
 /* In the order in which they see a request. Observers come first, to see it as posted. */
-struct kf_fault *const kf_faults[] = {
+static struct kf_fault *const singles[] = {
 	&kf_count,
 	&kf_sink_rights,
 	&kf_bad_rkey,
 	&kf_corrupt,
 	&kf_wrong_opcode,
 	&kf_lose_completions,
-	NULL
 };
+
+static struct kf_fault *const kinds[] = {
+	kf_address_bugs,
+	kf_layout_bugs,
+	kf_transfer_bugs,
+	kf_protection_bugs,
+	kf_key_bugs,
+	kf_error_bugs,
+	kf_limit_bugs,
+};
+
+static void visit_all(void (*visit)(struct kf_fault *fault))
+{
+	for (int i = 0; i < ARRAY_SIZE(singles); i++)
+		visit(singles[i]);
+	for (int i = 0; i < ARRAY_SIZE(kinds); i++)
+		for (struct kf_fault *fault = kinds[i]; fault->name; fault++)
+			visit(fault);
+}
 
 /* A hook calls this at each chance to do harm, and does so if told to. */
 bool kf_strikes(struct kf_fault *fault)
@@ -43,14 +64,22 @@ static void reset(struct kf_fault *fault)
 		fault->values[i].value = fault->values[i].initial;
 }
 
+static void enlist(struct kf_fault *fault)
+{
+	if (fault->on)
+		list_add_tail(&fault->node, &kf_active);
+}
+
 static int set_on(void *data, u64 on)
 {
 	struct kf_fault *fault = data;
 
 	spin_lock_irq(&kf_lock);
-	WRITE_ONCE(fault->on, on);
+	fault->on = on;
 	if (!on)
 		reset(fault);
+	INIT_LIST_HEAD(&kf_active);
+	visit_all(enlist);
 	spin_unlock_irq(&kf_lock);
 	return 0;
 }
@@ -70,8 +99,10 @@ static int values_show(struct seq_file *out, void *unused)
 
 DEFINE_SHOW_ATTRIBUTE(values);
 
-static void publish(struct kf_fault *fault, struct dentry *folder)
+static void publish(struct kf_fault *fault)
 {
+	struct dentry *folder = debugfs_create_dir(fault->name, root);
+
 	debugfs_create_file_unsafe("on", 0200, folder, fault, &on_fops);
 	debugfs_create_file("values", 0400, folder, fault, &values_fops);
 	debugfs_create_u64("ops", 0600, folder, &fault->ops);
@@ -99,10 +130,9 @@ static struct ib_client client = {
 /* There is no exit: nothing tells when the last caller has left a wrapper. */
 static int __init kf_init(void)
 {
-	struct dentry *root;
 	int ret;
 
-	ret = ib_register_client(&client);
+	ret = kf_memory_init() ?: ib_register_client(&client);
 	if (ret)
 		return ret;
 	/* Too late to fail: the wrappers are in place. */
@@ -110,10 +140,8 @@ static int __init kf_init(void)
 		pr_err("BUG: bus mode needs some RDMA device to exist already, such as siw\n");
 
 	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
-	for (int i = 0; kf_faults[i]; i++) {
-		reset(kf_faults[i]);
-		publish(kf_faults[i], debugfs_create_dir(kf_faults[i]->name, root));
-	}
+	visit_all(reset);
+	visit_all(publish);
 	kf_exercise_init(root);
 	return 0;
 }

@@ -14,8 +14,9 @@ static u32 index_of(u32 key)
 
 struct kf_region *kf_region_alloc(int capacity)
 {
-	struct kf_region *region = kvzalloc(struct_size(region, pieces, capacity), GFP_KERNEL);
+	struct kf_region *region;
 
+	region = kvzalloc(struct_size(region, pieces, 2 * capacity), GFP_KERNEL);
 	if (region)
 		region->capacity = capacity;
 	return region;
@@ -68,6 +69,83 @@ void kf_region_record(struct kf_region *region, struct scatterlist *sgl, int nen
 	}
 }
 
+/* Notes what a request does to a key, as it was posted. */
+void kf_region_follow(struct kf_send *send)
+{
+	struct ib_device *device = send->qp->device;
+	struct kf_region *region;
+
+	switch (send->wr.opcode) {
+	case IB_WR_REG_MR:
+		region = kf_region_find(device, send->reg.mr->lkey);
+		if (!region)
+			return;
+		region->access = send->reg.access;
+		region->ever_granted |= send->reg.access;
+		region->key = send->reg.key;
+		region->registrations++;
+		region->live = true;
+		/* The driver would refuse to register a region that is still valid. */
+		send->invalidate_first = region->lingering;
+		region->lingering = 0;
+		return;
+	case IB_WR_LOCAL_INV:
+	case IB_WR_SEND_WITH_INV:
+		region = kf_region_find(device, send->wr.ex.invalidate_rkey);
+		break;
+	case IB_WR_RDMA_READ_WITH_INV:
+		region = send->wr.num_sge ? kf_region_find(device, send->sges[0].lkey) : NULL;
+		break;
+	default:
+		return;
+	}
+	if (region)
+		region->live = false;
+}
+
+static struct kf_region *registered(struct ib_device *device, u32 key)
+{
+	struct kf_region *region = kf_region_find(device, key);
+
+	return region && region->registrations ? region : NULL;
+}
+
+/* These two find fast-registered regions only, whatever the key's low byte. */
+struct kf_region *kf_local_region(const struct kf_send *send, int sge)
+{
+	if (send->wr.send_flags & IB_SEND_INLINE)
+		return NULL;
+	return registered(send->qp->device, send->sges[sge].lkey);
+}
+
+struct kf_region *kf_remote_region(const struct kf_send *send)
+{
+	if (!(send->op & (KF_WRITE | KF_READ)) || !kf_send_length(send))
+		return NULL;
+	return registered(send->qp->device, send->rdma.rkey);
+}
+
+bool kf_region_holds(const struct kf_region *region, u64 addr, u64 length)
+{
+	return region && length <= region->length &&
+	       addr - region->mr->iova <= region->length - length;
+}
+
+/* Whether each SGE is under the DMA key or inside a live region, of whatever PD. */
+bool kf_sources_are_live(const struct kf_send *send)
+{
+	for (int i = 0; i < send->wr.num_sge; i++) {
+		const struct kf_region *region = kf_local_region(send, i);
+		const struct ib_sge *sge = &send->sges[i];
+
+		if (!kf_is_dma_lkey(send->qp->pd, sge->lkey) &&
+		    !(kf_region_holds(region, sge->addr, sge->length) && region->live &&
+		      region->key == sge->lkey))
+			return false;
+	}
+	return true;
+}
+
 /* On rxe and siw this is also the lkey of the global region. */
 bool kf_is_dma_lkey(struct ib_pd *pd, u32 lkey)
 {
@@ -96,7 +174,7 @@ static u8 *region_bytes(const struct kf_region *region, u64 iova, u64 *run)
 {
 	u64 offset = iova - region->mr->iova;
 
-	if (offset >= region->mr->length)
+	if (offset >= region->length)
 		return NULL;
 	offset += region->skip;
 	for (int i = 0; i < region->count; i++) {

@@ -1,30 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The wrappers that replace a device's verbs, and take each request past the faults. */
+/* Wrappers for a device's queues, which take each request and completion past the faults. */
 #include "faults.h"
 
 /* The drivers' own verbs. */
 static typeof_member(struct ib_device, ops) rxe_ops, siw_ops;
 static LIST_HEAD(sequels);
+/* Of the requests that are ours, whose completions nobody expects. */
+static struct ib_cqe unseen;
 
-static typeof(rxe_ops) *driver(const struct ib_device *device)
+struct ib_device_ops *kf_driver(const struct ib_device *device)
 {
 	return device->ops.driver_id == RDMA_DRIVER_RXE ? &rxe_ops : &siw_ops;
 }
 
 static bool wants(const struct kf_fault *fault, const struct ib_qp *qp, enum kf_op op)
 {
-	return fault->on && (fault->ops & op) && qp->qp_type == IB_QPT_RC;
+	return (fault->ops & op) && (!qp || qp->qp_type == IB_QPT_RC);
 }
 
 /* While no fault is on, requests reach the driver exactly as they were posted. */
-static bool untouched(struct ib_qp *qp)
+static bool untouched(struct ib_device *device)
 {
-	if (qp->uobject)
-		return true;
-	for (int i = 0; kf_faults[i]; i++)
-		if (READ_ONCE(kf_faults[i]->on))
-			return false;
-	return !kf_bus_shift(qp->device);
+	return list_empty(&kf_active) && !kf_bus_shift(device);
 }
 
 static void copy_send(struct kf_send *send, const struct ib_send_wr *wr)
@@ -68,17 +65,13 @@ static void copy_send(struct kf_send *send, const struct ib_send_wr *wr)
 static void show_send(struct kf_send *send)
 {
 	struct kf_sequel *sequel;
-	struct kf_region *region;
+	struct kf_fault *fault;
 
-	if (send->wr.opcode == IB_WR_REG_MR) {
-		region = kf_region_find(send->qp->device, send->reg.mr->lkey);
-		if (region)
-			region->access = send->reg.access;
-	}
+	kf_region_follow(send);
 	kf_bus_send(send);
-	for (int i = 0; kf_faults[i]; i++)
-		if (kf_faults[i]->post_send && wants(kf_faults[i], send->qp, send->op))
-			kf_faults[i]->post_send(kf_faults[i], send);
+	list_for_each_entry(fault, &kf_active, node)
+		if (fault->post_send && wants(fault, send->qp, send->op))
+			fault->post_send(fault, send);
 
 	sequel = send->sequel;
 	if (sequel) {
@@ -94,18 +87,27 @@ static void show_send(struct kf_send *send)
 static bool run_sequel(struct ib_wc *wc)
 {
 	struct kf_sequel *sequel;
-	bool expected;
+	bool signalled;
 
 	list_for_each_entry(sequel, &sequels, node) {
 		if (wc->wr_id != (uintptr_t)sequel)
 			continue;
 		list_del(&sequel->node);
 		wc->wr_id = sequel->wr_id;
-		expected = sequel->signalled || wc->status != IB_WC_SUCCESS;
+		signalled = sequel->signalled;
 		sequel->done(sequel, wc);
-		return expected;
+		return signalled || wc->status != IB_WC_SUCCESS;
 	}
-	return true;
+	return wc->wr_cqe != &unseen;
+}
+
+static int invalidate_unseen(struct ib_qp *qp, u32 key)
+{
+	struct ib_send_wr wr = { .wr_cqe = &unseen, .opcode = IB_WR_LOCAL_INV };
+	const struct ib_send_wr *bad;
+
+	wr.ex.invalidate_rkey = key;
+	return key ? kf_driver(qp->device)->post_send(qp, &wr, &bad) : 0;
 }
 
 static int post_one_send(struct ib_qp *qp, const struct ib_send_wr *wr)
@@ -122,7 +124,8 @@ static int post_one_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 	show_send(&send);
 	spin_unlock_irqrestore(&kf_lock, flags);
 
-	ret = driver(qp->device)->post_send(qp, &send.wr, &bad);
+	ret = send.refuse ?: invalidate_unseen(qp, send.invalidate_first) ?:
+	      kf_driver(qp->device)->post_send(qp, &send.wr, &bad);
 	if (ret && send.sequel) {
 		struct ib_wc wc = { .wr_id = send.wr.wr_id, .status = IB_WC_GENERAL_ERR };
 
@@ -135,8 +138,8 @@ static int post_one_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 
 static int post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
-	if (untouched(qp))
-		return driver(qp->device)->post_send(qp, wr, bad);
+	if (qp->uobject || untouched(qp->device))
+		return kf_driver(qp->device)->post_send(qp, wr, bad);
 
 	while (wr) {
 		/* Once posted, a request may complete and be freed. */
@@ -152,10 +155,12 @@ static int post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct
 	return 0;
 }
 
-static int post_one_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+/* To @qp, or else to @srq. */
+static int post_one_recv(struct ib_qp *qp, struct ib_srq *srq, const struct ib_recv_wr *wr)
 {
-	struct kf_recv recv = { .qp = qp, .wr = *wr };
+	struct kf_recv recv = { .pd = qp ? qp->pd : srq->pd, .qp = qp, .wr = *wr };
 	const struct ib_recv_wr *bad;
+	struct kf_fault *fault;
 	unsigned long flags;
 
 	if (wr->num_sge > KF_MAX_SGES)
@@ -167,21 +172,22 @@ static int post_one_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 
 	spin_lock_irqsave(&kf_lock, flags);
 	kf_bus_recv(&recv);
-	for (int i = 0; kf_faults[i]; i++)
-		if (kf_faults[i]->post_recv && wants(kf_faults[i], qp, KF_RECV))
-			kf_faults[i]->post_recv(kf_faults[i], &recv);
+	list_for_each_entry(fault, &kf_active, node)
+		if (fault->post_recv && wants(fault, qp, KF_RECV))
+			fault->post_recv(fault, &recv);
 	spin_unlock_irqrestore(&kf_lock, flags);
-	return driver(qp->device)->post_recv(qp, &recv.wr, &bad);
+	if (recv.refuse)
+		return recv.refuse;
+	return qp ? kf_driver(qp->device)->post_recv(qp, &recv.wr, &bad) :
+		    kf_driver(srq->device)->post_srq_recv(srq, &recv.wr, &bad);
 }
 
-static int post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+static int post_each_recv(struct ib_qp *qp, struct ib_srq *srq, const struct ib_recv_wr *wr,
+			  const struct ib_recv_wr **bad)
 {
-	if (untouched(qp))
-		return driver(qp->device)->post_recv(qp, wr, bad);
-
 	while (wr) {
 		const struct ib_recv_wr *next = wr->next;
-		int ret = post_one_recv(qp, wr);
+		int ret = post_one_recv(qp, srq, wr);
 
 		if (ret) {
 			*bad = wr;
@@ -190,6 +196,21 @@ static int post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct
 		wr = next;
 	}
 	return 0;
+}
+
+static int post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+{
+	if (qp->uobject || untouched(qp->device))
+		return kf_driver(qp->device)->post_recv(qp, wr, bad);
+	return post_each_recv(qp, NULL, wr, bad);
+}
+
+static int post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad)
+{
+	if (srq->uobject || untouched(srq->device))
+		return kf_driver(srq->device)->post_srq_recv(srq, wr, bad);
+	return post_each_recv(NULL, srq, wr, bad);
 }
 
 static enum kf_op op_of(const struct ib_wc *wc)
@@ -208,14 +229,15 @@ static enum kf_op op_of(const struct ib_wc *wc)
 static bool show_completion(struct ib_wc *wc)
 {
 	enum kf_op op = op_of(wc);
+	struct kf_fault *fault;
 	unsigned long flags;
 	bool keep;
 
 	spin_lock_irqsave(&kf_lock, flags);
 	keep = run_sequel(wc);
-	for (int i = 0; keep && kf_faults[i]; i++)
-		if (kf_faults[i]->complete && wants(kf_faults[i], wc->qp, op))
-			keep = kf_faults[i]->complete(kf_faults[i], wc, op);
+	list_for_each_entry(fault, &kf_active, node)
+		if (keep && fault->complete && wants(fault, wc->qp, op))
+			keep = fault->complete(fault, wc, op);
 	spin_unlock_irqrestore(&kf_lock, flags);
 	return keep;
 }
@@ -226,10 +248,10 @@ static int poll_cq(struct ib_cq *cq, int budget, struct ib_wc *wcs)
 	int kept = 0;
 
 	if (cq->uobject)
-		return driver(cq->device)->poll_cq(cq, budget, wcs);
+		return kf_driver(cq->device)->poll_cq(cq, budget, wcs);
 
 	while (kept < budget) {
-		int ret = driver(cq->device)->poll_cq(cq, 1, &wcs[kept]);
+		int ret = kf_driver(cq->device)->poll_cq(cq, 1, &wcs[kept]);
 
 		if (ret <= 0)
 			return kept ?: ret;
@@ -238,65 +260,23 @@ static int poll_cq(struct ib_cq *cq, int budget, struct ib_wc *wcs)
 	return kept;
 }
 
-static struct ib_mr *track(struct kf_region *region, struct ib_mr *mr, struct ib_pd *pd)
+static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
-	if (IS_ERR(mr)) {
-		kvfree(region);
-	} else {
-		mr->device = pd->device;	/* the core sets it too late for lookups */
-		kf_region_add(region, mr);
-	}
-	return mr;
-}
+	struct ib_qp_cap asked = attr->cap;
+	struct kf_fault *fault;
+	bool changed;
+	int ret = 0;
 
-static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
-{
-	struct kf_region *region = kf_region_alloc(0);
+	spin_lock_irq(&kf_lock);
+	list_for_each_entry(fault, &kf_active, node)
+		if (!ret && fault->create_qp && !udata && attr->qp_type == IB_QPT_RC)
+			ret = fault->create_qp(fault, qp, &attr->cap);
+	spin_unlock_irq(&kf_lock);
 
-	if (!region)
-		return ERR_PTR(-ENOMEM);
-	region->dma = true;
-	region->access = access;
-	return track(region, driver(pd->device)->get_dma_mr(pd, access), pd);
-}
-
-static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
-{
-	/* One more than fits, so that the driver finds its own limit. */
-	struct kf_region *region = kf_region_alloc(min_t(u32, pages, SZ_1M) + 1);
-
-	if (!region)
-		return ERR_PTR(-ENOMEM);
-	return track(region, driver(pd->device)->alloc_mr(pd, type, pages), pd);
-}
-
-static int dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
-{
-	kf_region_remove(mr);
-	return driver(mr->device)->dereg_mr(mr, udata);
-}
-
-static int map_mr_sg(struct ib_mr *mr, struct scatterlist *sgl, int nents, unsigned int *offset)
-{
-	u64 shift = kf_bus_shift(mr->device);
-	struct kf_region *region;
-	unsigned long flags;
-	int ret;
-
-	spin_lock_irqsave(&kf_lock, flags);
-	region = kf_region_find(mr->device, mr->lkey);
-	if (region) {
-		kf_region_record(region, sgl, nents, shift);
-		region->skip = offset ? *offset : 0;
-	}
-	spin_unlock_irqrestore(&kf_lock, flags);
-
-	if (!shift)
-		return driver(mr->device)->map_mr_sg(mr, sgl, nents, offset);
-	if (!region)
-		return -EINVAL;
-	ret = driver(mr->device)->map_mr_sg(mr, region->pieces, region->count, offset);
-	mr->iova -= shift;
+	changed = memcmp(&asked, &attr->cap, sizeof(asked));
+	ret = ret ?: kf_driver(qp->device)->create_qp(qp, attr, udata);
+	if (changed)
+		attr->cap = asked;
 	return ret;
 }
 
@@ -309,14 +289,13 @@ int kf_wrap(struct ib_device *device)
 	if (ops->post_send == post_send)
 		return 0;	/* bus mode came first, or it has moved to another namespace */
 
-	*driver(device) = *ops;
+	*kf_driver(device) = *ops;
 	smp_wmb();	/* the device is in use, and a wrapper needs the driver's verbs */
-	ops->dereg_mr = dereg_mr;
-	ops->get_dma_mr = get_dma_mr;
-	ops->alloc_mr = alloc_mr;
-	ops->map_mr_sg = map_mr_sg;
+	kf_wrap_memory(device);
+	ops->create_qp = create_qp;
 	ops->poll_cq = poll_cq;
 	ops->post_send = post_send;
 	ops->post_recv = post_recv;
+	ops->post_srq_recv = post_srq_recv;
 	return 0;
 }

@@ -17,78 +17,47 @@ enum { OFFSET, PERIOD, MIN_LEN, XOR, STREAMED };
 
 struct damage {
 	struct kf_sequel sequel;
-	u8 *bytes;	/* the copy, or the byte in the sink */
-	size_t length;
+	u8 *byte;
 	u8 xor;
 };
 
-static void free_copy(struct kf_sequel *sequel, const struct ib_wc *wc)
-{
-	struct damage *damage = container_of(sequel, struct damage, sequel);
-
-	free_pages_exact(damage->bytes, damage->length);
-	kfree(damage);
-}
-
-static bool send_copy(struct damage *damage, struct kf_send *send, u64 offset)
-{
-	u64 run;
-
-	damage->length = kf_send_length(send);
-	damage->bytes = alloc_pages_exact(damage->length, GFP_ATOMIC | __GFP_NOWARN);
-	if (!damage->bytes)
-		return false;
-
-	for (u64 done = 0; done < damage->length; done += run) {
-		const u8 *source = kf_send_bytes(send, done, &run);
-
-		if (!source) {
-			free_pages_exact(damage->bytes, damage->length);
-			return false;
-		}
-		memcpy(damage->bytes + done, source, run);
-	}
-	damage->bytes[offset] ^= damage->xor;
-	damage->sequel.done = free_copy;
-
-	send->wr.num_sge = 1;
-	send->sges[0].addr = (uintptr_t)damage->bytes;
-	send->sges[0].length = damage->length;
-	send->sges[0].lkey = send->qp->pd->local_dma_lkey;
-	return true;
-}
-
-static void change_sink(struct kf_sequel *sequel, const struct ib_wc *wc)
+static void change_sink(struct kf_sequel *sequel, struct ib_wc *wc)
 {
 	struct damage *damage = container_of(sequel, struct damage, sequel);
 
 	if (wc->status == IB_WC_SUCCESS)
-		*damage->bytes ^= damage->xor;
+		*damage->byte ^= damage->xor;
 	kfree(damage);
 }
 
-static bool aim_at_sink(struct damage *damage, struct kf_send *send, u64 offset)
+static bool strike_sink(struct kf_send *send, u64 offset, u8 xor)
 {
+	struct damage *damage;
 	u64 run;
+	u8 *byte = kf_send_bytes(send, offset, &run);
 
-	damage->bytes = kf_send_bytes(send, offset, &run);
-	damage->sequel.done = change_sink;
-	return damage->bytes;
+	damage = byte ? kmalloc(sizeof(*damage), GFP_ATOMIC) : NULL;
+	if (!damage)
+		return false;
+	*damage = (struct damage){ .sequel.done = change_sink, .byte = byte, .xor = xor };
+	send->sequel = &damage->sequel;
+	return true;
+}
+
+static bool strike_source(struct kf_send *send, u64 offset, u8 xor)
+{
+	u8 *copy = kf_send_from_copy(send);
+
+	if (copy)
+		copy[offset] ^= xor;
+	return copy;
 }
 
 static void strike(struct kf_send *send, u64 offset, u8 xor)
 {
-	struct damage *damage = kzalloc(sizeof(*damage), GFP_ATOMIC);
-
-	if (damage) {
-		damage->xor = xor;
-		if ((send->op == KF_READ ? aim_at_sink : send_copy)(damage, send, offset)) {
-			send->sequel = &damage->sequel;
-			return;
-		}
-	}
-	kfree(damage);
-	pr_err_ratelimited("BUG: cannot corrupt a request of %llu bytes\n", kf_send_length(send));
+	if (!(send->op == KF_READ ? strike_sink : strike_source)(send, offset, xor))
+		pr_err_ratelimited("BUG: cannot corrupt a request of %llu bytes\n",
+				   kf_send_length(send));
 }
 
 static void post_send(struct kf_fault *fault, struct kf_send *send)

@@ -9,10 +9,10 @@ enum {
 	WRITE_DMA, READ_DMA = WRITE_DMA + 2, SEND_DMA = READ_DMA + 2, RECV_DMA = SEND_DMA + 2,
 };
 
-static void count_key(struct kf_value *pair, struct ib_qp *qp, const struct ib_sge *sges, int n)
+static void count_key(struct kf_value *pair, struct ib_pd *pd, const struct ib_sge *sges, int n)
 {
 	if (n)
-		pair[!kf_is_dma_lkey(qp->pd, sges[0].lkey)].value++;
+		pair[!kf_is_dma_lkey(pd, sges[0].lkey)].value++;
 }
 
 static void post_send(struct kf_fault *fault, struct kf_send *send)
@@ -36,13 +36,13 @@ static void post_send(struct kf_fault *fault, struct kf_send *send)
 	if (send->wr.send_flags & IB_SEND_INLINE)
 		seen[INLINE].value++;
 	else
-		count_key(&seen[WRITE_DMA + 2 * ilog2(send->op)], send->qp, send->sges,
+		count_key(&seen[WRITE_DMA + 2 * ilog2(send->op)], send->qp->pd, send->sges,
 			  send->wr.num_sge);
 }
 
 static void post_recv(struct kf_fault *fault, struct kf_recv *recv)
 {
-	count_key(&fault->values[RECV_DMA], recv->qp, recv->sges, recv->wr.num_sge);
+	count_key(&fault->values[RECV_DMA], recv->pd, recv->sges, recv->wr.num_sge);
 }
 
 struct kf_fault kf_count = {
