@@ -17,8 +17,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       continue;
     }
     const krp_spec again = require_repeatable(spec, engine);
-    require(memcmp(static_cast<const void*>(&spec), &again, sizeof(spec)) == 0,
-            "the string written back gives the same run");
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both copy the defaults' padding
+    require(memcmp(&spec, &again, sizeof(spec)) == 0, "the string written back gives the same run");
   }
   return 0;
 }

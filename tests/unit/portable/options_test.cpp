@@ -240,9 +240,8 @@ RC_GTEST_PROP(Options, TheStringWrittenBackGivesTheSameRun, ()) {
   const Parsed second(first.formatted(), engine);
   RC_LOG() << options;
   RC_ASSERT(second.outcome() == first.formatted());
-  // The parser starts from a copy of the defaults, so padding is equal too.
-  RC_ASSERT(std::memcmp(static_cast<const void*>(&first.spec), &second.spec, sizeof(krp_spec)) ==
-            0);
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both copy the defaults' padding
+  RC_ASSERT(std::memcmp(&first.spec, &second.spec, sizeof(krp_spec)) == 0);
 }
 
 }  // namespace
