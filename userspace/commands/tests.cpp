@@ -52,13 +52,13 @@ std::vector<Flag> client_flags(krp_test test) {
 }
 
 template <krp_test test>
-Command test_command(std::string summary, std::vector<Example> examples) {
+Command test_command(const std::string& summary, const std::vector<Example>& examples) {
   return {.name = krp_test_name(test),
-          .summary = std::move(summary),
+          .summary = summary,
           .operands = "HOST",
           .max_operands = 1,
           .flags = client_flags(test),
-          .examples = std::move(examples),
+          .examples = examples,
           .run = run_test<test>};
 }
 
