@@ -5,18 +5,14 @@
 #include <infiniband/verbs.h>
 #include <unistd.h>
 
-#include <memory>
 #include <utility>
+
+#include "handle.hpp"
 
 namespace krping::memory {
 
-template <auto Free>
-struct Deleter {
-  void operator()(auto* object) const noexcept { Free(object); }
-};
-
-using Pd = std::unique_ptr<ibv_pd, Deleter<ibv_dealloc_pd>>;
-using Mr = std::unique_ptr<ibv_mr, Deleter<ibv_dereg_mr>>;
+using Pd = Handle<ibv_pd, ibv_dealloc_pd>;
+using Mr = Handle<ibv_mr, ibv_dereg_mr>;
 
 class Fd {
  public:

@@ -68,8 +68,8 @@ bool takes_dmabuf(ibv_pd* pd) {
 }
 
 std::string peer_memory_module() {
-  for (const std::string name : {"nvidia_peermem", "nv_peer_mem"}) {
-    if (access(("/sys/module/" + name).c_str(), F_OK) == 0) return name;
+  for (const char* name : {"nvidia_peermem", "nv_peer_mem"}) {
+    if (access((std::string("/sys/module/") + name).c_str(), F_OK) == 0) return name;
   }
   return "";
 }

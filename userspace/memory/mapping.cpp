@@ -13,11 +13,10 @@ constexpr std::uint64_t kMiB = 1 << 20;
 constexpr const char* kNextMemory = "free some memory, or use a smaller size= or txdepth=";
 
 void* map_exactly(const Place& place, int protection, int flags, int fd, std::uint64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the user chose the address.
   void* wanted = reinterpret_cast<void*>(place.address);
   void* start = mmap(wanted, place.size, protection, flags | (wanted ? MAP_FIXED_NOREPLACE : 0), fd,
                      static_cast<off_t>(offset));
-  return start == MAP_FAILED ? nullptr : start;  // NOLINT(performance-no-int-to-ptr)
+  return start == MAP_FAILED ? nullptr : start;
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ std::unique_ptr<Source> open_heap(const std::string& argument);
 std::unique_ptr<Source> open_thp(const std::string& argument);
 std::unique_ptr<Source> open_hugetlb(const std::string& argument);
 std::unique_ptr<Source> open_shm_huge(const std::string& argument);
-std::unique_ptr<Source> open_file(const std::string& argument);
+std::unique_ptr<Source> open_file(const std::string& path);
 std::unique_ptr<Source> open_dmabuf(const std::string& argument);
 std::unique_ptr<Source> open_cuda(const std::string& argument);
 

@@ -15,17 +15,16 @@ extern "C" {
 
 namespace krping::user {
 
-using memory::Deleter;
 using memory::errno_text;
 using memory::Error;
 using memory::Fd;
 
-using EventChannel = std::unique_ptr<rdma_event_channel, Deleter<rdma_destroy_event_channel>>;
-using CmId = std::unique_ptr<rdma_cm_id, Deleter<rdma_destroy_id>>;
-using CompChannel = std::unique_ptr<ibv_comp_channel, Deleter<ibv_destroy_comp_channel>>;
-using Cq = std::unique_ptr<ibv_cq, Deleter<ibv_destroy_cq>>;
-using Qp = std::unique_ptr<ibv_qp, Deleter<ibv_destroy_qp>>;
-using Mw = std::unique_ptr<ibv_mw, Deleter<ibv_dealloc_mw>>;
+using EventChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
+using CmId = Handle<rdma_cm_id, rdma_destroy_id>;
+using CompChannel = Handle<ibv_comp_channel, ibv_destroy_comp_channel>;
+using Cq = Handle<ibv_cq, ibv_destroy_cq>;
+using Qp = Handle<ibv_qp, ibv_destroy_qp>;
+using Mw = Handle<ibv_mw, ibv_dealloc_mw>;
 
 // A function has this name too.
 using Status = struct krp_conn_status;

@@ -22,7 +22,7 @@ class Connection final : public krp_conn, Handler {
   Connection(End& end, CmEvent& request);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection();
+  virtual ~Connection();
 
   static Connection& of(const krp_link* link) { return *static_cast<Connection*>(link->conn); }
 

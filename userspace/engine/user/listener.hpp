@@ -23,7 +23,7 @@ class Listener final : Handler {
   Listener(Loop& loop, const krp_spec& spec, Callbacks callbacks);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-  ~Listener() = default;
+  virtual ~Listener() = default;
 
   std::uint16_t port() const;
   // The id, if its address ties it to one device.

@@ -11,8 +11,7 @@ namespace {
 
 // A server on every address starts if its memory suits one device. Clients of the rest are told.
 const char* try_any_device(memory::Pool& pool) {
-  const std::unique_ptr<ibv_context*, Deleter<rdma_free_devices>> devices(
-      rdma_get_devices(nullptr));
+  const Handle<ibv_context*, rdma_free_devices> devices(rdma_get_devices(nullptr));
   std::exception_ptr first_failure;
   for (ibv_context** device = devices.get(); device && *device; device++) {
     try {

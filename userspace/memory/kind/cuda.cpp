@@ -98,7 +98,6 @@ class GpuBlock : public Block {
       if (mr) return {std::move(mr), "dma-buf"};
       attempt.dmabuf_errno = errno;
     }
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a peer-memory module knows this address.
     Mr mr(ibv_reg_mr(pd, reinterpret_cast<void*>(start), len, access));
     if (mr) return {std::move(mr), "peer-memory"};
     attempt.pin_errno = errno;

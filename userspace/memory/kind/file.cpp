@@ -24,7 +24,8 @@ Error cannot(const char* what, const std::string& path) {
   return {denied ? EPERM : (unsuitable ? EOPNOTSUPP : code),
           fmt::format("cannot {} {}: {}", what, path, errno_text(code)),
           denied ? "run as a user who may write to it; lockdown also forbids mapping a BAR"
-                 : "name device memory that is large enough and free, or a folder with room"};
+                 : "name device memory that is large enough and that no driver has claimed, or a "
+                   "folder with room"};
 }
 
 class DeviceMapping : public Mapping {

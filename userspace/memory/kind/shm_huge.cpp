@@ -30,7 +30,6 @@ class ShmHuge : public HugeSource {
   std::unique_ptr<Block> allocate(const Place& place, const Progress& progress) override {
     check_address(place);
     const int id = make_segment(place.size);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the user chose the address.
     void* start = shmat(id, reinterpret_cast<void*>(place.address), 0);
     const int code = errno;
     // It now goes with its mapping, however this process ends.

@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""--memory and --map-at, and what is said when memory will not register."""
+
+import re
+import subprocess
+
+import pytest
+from user_engine import (NOBODY, await_running, command, fails, loopback, passes, report_of,
+                         serving)
+
+from lab.host import ROOT
+
+pytestmark = pytest.mark.one_kernel
+
+GPU = "LD_LIBRARY_PATH=/tmp/gpu"
+DRIVER_TAKES_DMABUF = "LD_PRELOAD=/tmp/gpu/libcuda.so.1"
+
+
+def suggested(error):
+    return re.search(r"run '([^']+)'", error["next"])[1]
+
+
+@pytest.fixture
+def huge_pages(guest):
+    yield lambda count: guest.put("/proc/sys/vm/nr_hugepages", b"%d" % count)
+    guest.put("/proc/sys/vm/nr_hugepages", b"0")
+
+
+@pytest.fixture(scope="session")
+def libcuda(tmp_path_factory):
+    library = tmp_path_factory.mktemp("gpu") / "libcuda.so.1"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
+                    ROOT / "tests/standin/cuda.c", "-libverbs"], check=True)
+    return library.read_bytes()
+
+
+@pytest.fixture
+def gpu(guest, libcuda):
+    guest.run("mkdir -p /tmp/gpu", check=True)
+    guest.put("/tmp/gpu/libcuda.so.1", libcuda)
+
+
+@pytest.mark.parametrize("kind, address, proof", [
+    ("thp", 0x75E00000, r"AnonHugePages: +[1-9]"),
+    ("hugetlb", 0xFC800000, r"anon_hugepage.*?KernelPageSize: +2048 kB"),
+    ("shm-huge", 0xFFE00000, r"/SYSV.*?KernelPageSize: +2048 kB"),
+])
+def test_huge_pages_are_huge_and_where_they_were_asked_for(guest, huge_pages, kind, address, proof):
+    huge_pages(8)
+    job = await_running(guest, f"ping {loopback(guest, 'siw')} --size 2052K --memory {kind} "
+                               f"--map-at {address:#x}")
+    smaps = guest.read(f"/proc/{job.pid}/smaps")
+    job.signal("KILL")
+    job.wait()
+    assert re.search(proof, re.search(rf"^{address:x}-.*?VmFlags", smaps, re.S | re.M)[0], re.S)
+    guest.wait_until(lambda: re.search(r"HugePages_Free: +8\n", guest.read("/proc/meminfo")))
+
+
+def test_missing_huge_pages_come_with_the_command_that_reserves_them(guest, huge_pages):
+    bw = f"bw {loopback(guest)} --count 20 --size 4K --validate --duplex --map-at 0xffe00000"
+    for kind in ("hugetlb", "shm-huge"):
+        error = fails(guest, f"{bw} --memory {kind}")
+        assert error["code"] == "ENOSPC" and "0 of the 0 reserved" in error["message"]
+    guest.run(suggested(error), check=True)
+    run = passes(guest, f"{bw} --memory shm-huge")
+    assert ",memory=shm-huge,map_at=0xffe00000," in run["options"]
+    assert run["registration"] == "pinned"
+
+
+def test_a_pci_bar_cannot_be_pinned_and_a_server_says_so_at_once(new_guest):
+    guest = new_guest(qemu_args=("-device", "pci-testdev,addr=10,membar=1M"))
+    bar = "/sys/bus/pci/devices/0000:00:10.0/resource2"
+    for arguments in (f"ping {loopback(guest)}", f"ping {loopback(guest, 'siw')} --mem-mode reg_mr",
+                      "serve"):
+        error = fails(guest, f"{arguments} --memory file:{bar}")
+        assert error["code"] == "EFAULT"
+        assert re.search("cannot pin those pages.*VM_PFNMAP.*takes no dma-buf.*no peer-memory",
+                         error["message"])
+        assert "dma-buf" in error["next"]
+
+
+def test_a_folder_or_a_device_backs_a_run_and_is_left_as_it_was(guest):
+    guest.run("mkdir -p /tmp/folder", check=True)
+    for path in ("/tmp/folder", "/dev/zero"):
+        assert passes(guest, f"ping {loopback(guest)} --count 2 --memory file:{path}")["messages"]
+    guest.run("rmdir /tmp/folder", check=True)
+
+
+def test_a_real_dmabuf_is_refused_by_a_driver_that_takes_none(guest):
+    if guest.run("test -e /dev/dma_heap/system -o -e /dev/udmabuf").rc:
+        pytest.skip("this kernel cannot export host memory as a dma-buf")
+    error = fails(guest, f"serve --bind {guest.addr('rxe')} --memory dmabuf")
+    assert error["code"] == "EOPNOTSUPP" and "rxe0's driver takes no dma-buf" in error["message"]
+
+
+def test_the_locked_memory_limit_is_named_with_the_amount_that_is_enough(guest):
+    ping = f"ping {guest.addr('rxe')} --count 1 --size 256K --mem-mode reg_mr"
+    with serving(guest):
+        error = fails(guest, ping, f"ulimit -l 128; {NOBODY}")
+        assert "limit is 128K, and this needs at least 320K" in error["message"]
+        passes(guest, ping, f"ulimit -l 320; {NOBODY}")
+
+
+@pytest.mark.parametrize("world, path", [
+    (f"STANDIN_GPU=exports,peermem {DRIVER_TAKES_DMABUF}", "dma-buf"),
+    (f"STANDIN_GPU=exports {DRIVER_TAKES_DMABUF}", "dma-buf"),
+    ("STANDIN_GPU=exports,peermem", "peer-memory"),
+])
+def test_gpu_memory_tries_dmabuf_and_then_peer_memory(guest, gpu, world, path):
+    result = guest.run(command(f"bw {loopback(guest)} --count 20 --size 5000 --validate --duplex "
+                               "--memory cuda", f"{GPU} {world}"))
+    assert report_of(result, 0)["runs"][0]["registration"] == path
+    assert "leaked" not in result.err
+
+
+def test_a_write_into_gpu_memory_is_seen_by_a_server_that_tried_it_first(guest, gpu):
+    with serving(guest, "--once --memory cuda:0", f"env {GPU} STANDIN_GPU=peermem") as server:
+        assert b"registration path: peer-memory" in server.stderr
+        assert passes(guest, f"lat {guest.addr('rxe')} --count 5 --validate")["messages"] == 5
+
+
+def test_gpu_failures_say_what_would_make_it_work(guest, gpu):
+    serve = f"serve --bind {guest.addr('rxe')} --memory cuda"
+    for before, arguments, cause, remedy in (
+        ("", serve, "cannot load CUDA", "install NVIDIA's driver"),
+        (GPU, f"{serve}:1", "there is no GPU 1", "nvidia-smi -L"),
+        (f"{GPU} STANDIN_GPU=full", serve, "CUDA_ERROR_OUT_OF_MEMORY", "smaller"),
+        (f"{GPU} STANDIN_GPU=exports", serve, "cannot pin GPU pages; rxe0 takes no dma-buf",
+         "nvidia-peermem"),
+        (f"{GPU} {DRIVER_TAKES_DMABUF}", serve, "exports no dma-buf", "open kernel modules"),
+        (f"{GPU} STANDIN_GPU=peermem", f"lat {loopback(guest)} --inline --memory cuda",
+         "cannot address this memory", "drop inline"),
+    ):
+        error = fails(guest, arguments, before)
+        assert cause in error["message"] and remedy in error["next"], error
