@@ -59,10 +59,10 @@ static void wait_for(struct krp_run *run)
 static int outcome(const struct krp_run *run)
 {
 	enum krp_state state = krp_run_state(run);
+	int verdict = krp_run_is_decided(run) ? READ_ONCE(run->result.failure.err) :
+						READ_ONCE(run->stop) ?: -ETIMEDOUT;
 
-	if (state == KRP_STATE_FINISHED || state == KRP_STATE_CLOSING)
-		return READ_ONCE(run->result.failure.err);
-	return READ_ONCE(run->stop) ?: -ETIMEDOUT;
+	return verdict ?: state == KRP_STATE_STUCK ? -ETIMEDOUT : 0;
 }
 
 static ssize_t runs_write(struct file *file, const char __user *from, size_t len, loff_t *pos)

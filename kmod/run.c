@@ -78,6 +78,9 @@ static void watchdog(struct work_struct *work)
 		WRITE_ONCE(run->stuck, true);
 		pr_err("run %u is stuck: " KRP_STUCK_CAUSE "; next: read /proc/%d/stack, and "
 		       KRP_NEXT_REPORT "\n", run->id, task_pid_nr(run->task));
+		/* The run may never finish and say this itself. */
+		if (krp_run_is_decided(run) && run->result.failure.err)
+			krp_report_log(run);
 	}
 	mutex_unlock(&krp_runs_lock);
 	wake_up_all(&run->settled);
@@ -89,6 +92,12 @@ enum krp_state krp_run_state(const struct krp_run *run)
 	enum krp_state state = smp_load_acquire(&run->result.state);
 
 	return state != KRP_STATE_FINISHED && READ_ONCE(run->stuck) ? KRP_STATE_STUCK : state;
+}
+
+bool krp_run_is_decided(const struct krp_run *run)
+{
+	/* Pairs with krp_set_state(). */
+	return smp_load_acquire(&run->result.state) >= KRP_STATE_CLOSING;
 }
 
 void krp_run_stop_locked(struct krp_run *run, int why)

@@ -85,6 +85,8 @@ struct krp_run *krp_run_next(unsigned long *id);
 void krp_run_stop(struct krp_run *run, int why);
 void krp_run_stop_locked(struct krp_run *run, int why);
 enum krp_state krp_run_state(const struct krp_run *run);
+/* Whether result.failure is there to read, even if teardown is stuck. */
+bool krp_run_is_decided(const struct krp_run *run);
 
 /* From any context. */
 void krp_run_wake(struct krp_run *run);

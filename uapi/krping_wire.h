@@ -17,6 +17,7 @@
  *				<-	REPLY, with a token (or RESULT: refused)
  *	data connection (token)	->
  *	BEAT on it		->	(on iWARP the client must send first)
+ *				<-	BEAT on it, unless op=send
  *		KEYS, STATUS and payload on the data connection
  *		BEAT on the control connection, at least once a second
  *	RESULT			<->	RESULT, at once if the run fails

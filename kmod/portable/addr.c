@@ -10,8 +10,9 @@
 
 static bool parse_bytes(struct krp_addr *addr, const char *s)
 {
-	return addr->family == AF_INET ? in4_pton(s, -1, addr->bytes, -1, NULL) :
-					 in6_pton(s, -1, addr->bytes, -1, NULL);
+	/* A delimiter of -1 would let them stop at the first character that does not fit. */
+	return addr->family == AF_INET ? in4_pton(s, -1, addr->bytes, '\0', NULL) :
+					 in6_pton(s, -1, addr->bytes, '\0', NULL);
 }
 
 static void format_bytes(struct krp_text *text, const struct krp_addr *addr)

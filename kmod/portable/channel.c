@@ -4,6 +4,8 @@
 #include "messages.h"
 
 #define KRP_CHANNEL_BYTES ((u64)KRP_WIRE_WINDOW * KRP_WIRE_MSG_MAX)
+#define KRP_NUDGE_NS	(500 * NSEC_PER_MSEC)
+#define KRP_NUDGES	4
 
 static int create(struct krp_link *link, enum krp_use use, struct krp_buf **buf)
 {
@@ -101,6 +103,32 @@ int krp_channel_beat(struct krp_link *link)
 		return 0;
 	compose(link, KRP_MSG_BEAT, 0);
 	return krp_channel_commit(link, 0, NULL);
+}
+
+/*
+ * siw answers a connection before it hooks the socket, and data that comes in
+ * between lies unread until more does. So while a new connection is silent, a
+ * client sends an empty WRITE, and a server asks rping for an empty READ.
+ */
+int krp_channel_nudge(struct krp_link *link)
+{
+	struct krp_channel *channel = &link->channel;
+	struct krp_end *end = link->end;
+	bool client = krp_is_client(end);
+	struct krp_wr wr;
+
+	if (channel->seen || !link->caps.iwarp || krp_heard(end, KRP_MSG_STATUS))
+		return 0;
+	if (!channel->nudge_at)
+		channel->nudge_at = end->now + KRP_NUDGE_NS;
+	if (end->now < channel->nudge_at || channel->nudges == KRP_NUDGES ||
+	    !krp_ring_room(&link->sq))
+		return 0;
+	if (!client && (!end->result->rping || strcmp(end->result->local.host.driver, "siw")))
+		return 0;
+	channel->nudge_at = end->now + (KRP_NUDGE_NS << channel->nudges++);
+	wr = krp_wr_on(client ? KRP_WR_WRITE : KRP_WR_READ, channel->in, 0, 0);
+	return krp_queue_send(link, &wr);
 }
 
 int krp_channel_report(struct krp_link *link)

@@ -17,6 +17,7 @@ int krp_channel_commit(struct krp_link *link, size_t len, const u32 *rkey);
 
 /* These never wait, as a step calls them. */
 int krp_channel_beat(struct krp_link *link);
+int krp_channel_nudge(struct krp_link *link);
 int krp_channel_report(struct krp_link *link);
 int krp_channel_received(struct krp_link *link, u64 offset, const struct krp_completion *done);
 

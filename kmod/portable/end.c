@@ -160,7 +160,7 @@ static int serve_link(struct krp_link *link)
 	if (!n && (status.phase > KRP_PHASE_UP || status.event))
 		n = krp_explain_loss(link);
 	if (n >= 0)
-		n = krp_channel_report(link) ?: n;
+		n = krp_channel_report(link) ?: krp_channel_nudge(link) ?: n;
 	return n;
 }
 

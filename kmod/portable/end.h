@@ -29,6 +29,8 @@ struct krp_channel {
 	u32 peer_seen;
 	u32 seen;
 	u32 reported;		/* the latest @seen that the peer was told */
+	u64 nudge_at;
+	u8 nudges;
 	bool ready;		/* we may send */
 	bool once;		/* payload follows the first message */
 };

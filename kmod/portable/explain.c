@@ -52,7 +52,7 @@ static const struct krp_wr *latest_write(const struct krp_link *link)
 	for (back = 1; link->caps.iwarp && back <= min_t(u64, sq->posted, 8); back++) {
 		const struct krp_wr *wr = &sq->wr[(sq->posted - back) & sq->mask];
 
-		if (wr->req.opcode == KRP_WR_WRITE)
+		if (wr->req.opcode == KRP_WR_WRITE && !(wr->flags & KRP_WR_MESSAGE))
 			return wr;
 	}
 	return NULL;

@@ -33,7 +33,7 @@ static void ring_add(struct krp_link *link, struct krp_ring *ring, const struct 
 
 static void count_traffic(struct krp_link *link, enum krp_counter bytes, u32 len)
 {
-	if (link != link->end->data)
+	if (link != link->end->data || !len)
 		return;
 	krp_count(link->end, bytes, len);
 	krp_count(link->end, bytes + 1, 1);

@@ -92,7 +92,8 @@ static int meet_client(struct krp_end *end)
 
 	krp_enter(end, "making the data connection");
 	end->data = &end->second;
-	return krp_link_accept(end->data) ?: krp_await(end, end->data->channel.ready);
+	ret = krp_link_accept(end->data) ?: krp_await(end, end->data->channel.ready);
+	return ret || end->data->channel.once ? ret : krp_channel_beat(end->data);
 }
 
 static void run(struct krp_end *end)

@@ -40,6 +40,7 @@ class Guest:
         self.closed = False
         self.frozen = False
         self._cut: set[str] = set()
+        self._wired = bool(wires)
         self._ports = {provider: Port(provider, host) for provider in PROVIDERS}
         self.machine = Machine(kernel, config, list(self._ports.values()), wires)
         self._channel = Channel(self.machine.agent, self._lost)
@@ -153,8 +154,10 @@ class Guest:
 
     def _update_links(self) -> None:
         for provider in PROVIDERS:
-            self._qmp("set_link", name=self.netdev(provider),
-                      up=not self.frozen and provider not in self._cut)
+            up = not self.frozen and provider not in self._cut
+            # With the wire's end still up, a stopped guest would block its peer's sending.
+            for name in (self.netdev(provider), *([provider] if self._wired else [])):
+                self._qmp("set_link", name=name, up=up)
 
     def cut_link(self, provider: str) -> None:
         """Pulls this guest's cable: it loses its carrier, and its peer just hears nothing."""
