@@ -38,7 +38,7 @@ static enum krp_hello_kind find_taker(struct krp_run *run, const struct krp_hell
 	}
 	if (listener->secret && hello->token != listener->secret)
 		return KRP_HELLO_DENIED;
-	*taker = run;
+	*taker = listener->taker ?: run;
 	return listener->clients < most ? KRP_HELLO_ACCEPT : KRP_HELLO_BUSY;
 }
 
@@ -185,11 +185,12 @@ int krp_listener_open(struct krp_run *run)
 	return ret || !ipv6_mod_enabled() ? ret : listen_at(run, &any6, &listener->id[1]);
 }
 
-struct krp_conn *krp_listener_take(struct krp_listener *listener)
+struct krp_conn *krp_listener_take(struct krp_listener *listener, struct krp_run *taker)
 {
 	struct krp_conn *conn;
 
 	mutex_lock(&listener->lock);
+	listener->taker = taker;
 	conn = list_first_entry_or_null(&listener->waiting, struct krp_conn, waiting);
 	if (conn)
 		list_del(&conn->waiting);
@@ -214,7 +215,7 @@ void krp_listener_close(struct krp_listener *listener)
 			rdma_destroy_id(listener->id[i]);
 		listener->id[i] = NULL;
 	}
-	while ((conn = krp_listener_take(listener)))
+	while ((conn = krp_listener_take(listener, NULL)))
 		krp_cm_turn_away(conn);
 }
 

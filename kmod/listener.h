@@ -23,6 +23,7 @@ struct krp_listener {
 	struct list_head waiting;	/* requests of new clients */
 	struct list_head expected;	/* runs whose data connection is to come */
 	unsigned int clients;
+	struct krp_run *taker;	/* closes the listener before it ends */
 };
 
 void krp_listener_init(struct krp_listener *listener);
@@ -30,8 +31,8 @@ int krp_listener_open(struct krp_run *run);
 /* Safe to repeat. Connections that were handed over go on. */
 void krp_listener_close(struct krp_listener *listener);
 
-/* A client holds its place from its request until release. */
-struct krp_conn *krp_listener_take(struct krp_listener *listener);
+/* The next request wakes @taker. A client holds its place from then until release. */
+struct krp_conn *krp_listener_take(struct krp_listener *listener, struct krp_run *taker);
 void krp_listener_release(struct krp_listener *listener);
 
 /* For a run that serves a client. Forget undoes both assign and expect. */

@@ -59,10 +59,14 @@ static void wait_for(struct krp_run *run)
 static int outcome(const struct krp_run *run)
 {
 	enum krp_state state = krp_run_state(run);
-	int verdict = krp_run_is_decided(run) ? READ_ONCE(run->result.failure.err) :
-						READ_ONCE(run->stop) ?: -ETIMEDOUT;
+	int err = READ_ONCE(run->stop) ?: -ETIMEDOUT;
 
-	return verdict ?: state == KRP_STATE_STUCK ? -ETIMEDOUT : 0;
+	if (krp_run_is_decided(run))
+		return READ_ONCE(run->result.failure.err) ?: (state == KRP_STATE_STUCK ? err : 0);
+	/* Only waiting for its clients to go, and they have results of their own. */
+	if (err == -ECANCELED && (run->spec.flags & KRP_F_PERSIST))
+		return 0;
+	return err;
 }
 
 static ssize_t runs_write(struct file *file, const char __user *from, size_t len, loff_t *pos)

@@ -25,7 +25,7 @@ static int fail_listening(struct krp_run *run, int err, const char *cause, const
 static struct krp_conn *await_client(struct krp_run *run, u64 since)
 {
 	struct krp_listener *listener = &krp_run_server(run)->listener;
-	struct krp_conn *conn = krp_listener_take(listener);
+	struct krp_conn *conn = krp_listener_take(listener, run);
 	u64 wait_ms = run->spec.wait_ms;
 	int why = READ_ONCE(run->stop);
 
@@ -89,10 +89,11 @@ static bool has_finished(const struct krp_run *run)
 }
 
 /* A child uses its parent's listener, so the parent outlasts it. */
-static void stop_child(struct krp_run *run, struct krp_run *child)
+static void await_child(struct krp_run *run, struct krp_run *child, bool stop)
 {
 	while (!has_finished(child)) {
-		krp_run_stop(child, READ_ONCE(run->stop) ?: -ECANCELED);
+		if (stop || READ_ONCE(run->stop))
+			krp_run_stop(child, READ_ONCE(run->stop) ?: -ECANCELED);
 		if (!READ_ONCE(child->stuck))
 			krp_run_alive(run);
 		krp_run_sleep(run, HZ);
@@ -144,7 +145,7 @@ static void serve_many(struct krp_run *run)
 			krp_run_stop(child, READ_ONCE(run->stop) ?: -ECANCELED);
 	krp_listener_close(&run->listener);
 	list_for_each_entry(child, &children, sibling)
-		stop_child(run, child);
+		await_child(run, child, true);
 	count_finished(run, &children);
 
 	krp_set_count(&run->end, KRP_CNT_ELAPSED_NS, krp_now() - began);
@@ -171,7 +172,8 @@ static void loop_back(struct krp_run *run)
 	}
 	if (child->work)
 		krp_session(&run->end);
-	stop_child(run, child);
+	/* A server that has sent its result ends by itself, and its teardown counts. */
+	await_child(run, child, !krp_heard(&run->end, KRP_MSG_RESULT));
 
 	/* A server that fails before or after the exchange of results cannot say so there. */
 	theirs = &child->result.failure;

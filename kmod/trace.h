@@ -18,13 +18,13 @@ TRACE_EVENT(krping_cm_event,
 	    TP_PROTO(u32 run, const struct rdma_cm_event *event),
 	    TP_ARGS(run, event),
 	    TP_STRUCT__entry(__field(u32, run)
-			     __field(u32, event)
+			     __array(char, event, 24)
 			     __field(int, status)),
 	    TP_fast_assign(__entry->run = run;
-			   __entry->event = event->event;
+			   strscpy(__entry->event, rdma_event_msg(event->event),
+				   sizeof(__entry->event));
 			   __entry->status = event->status;),
-	    TP_printk("run=%u event=%s status=%d", __entry->run, rdma_event_msg(__entry->event),
-		      __entry->status));
+	    TP_printk("run=%u event=%s status=%d", __entry->run, __entry->event, __entry->status));
 
 TRACE_EVENT(krping_register,
 	    TP_PROTO(u32 run, const struct ib_mr *mr, u8 rights),
@@ -56,7 +56,7 @@ TRACE_EVENT(krping_post,
 			     __field(u32, len)
 			     __field(u32, lkey)
 			     __field(u32, rkey)
-			     __field(u8, opcode)
+			     __array(char, opcode, 20)
 			     __field(bool, signaled)),
 	    TP_fast_assign(__entry->addr = wr->req.addr;
 			   __entry->remote_addr = wr->req.remote_addr;
@@ -66,10 +66,11 @@ TRACE_EVENT(krping_post,
 			   __entry->len = wr->req.len;
 			   __entry->lkey = wr->req.lkey;
 			   __entry->rkey = wr->req.rkey;
-			   __entry->opcode = wr->req.opcode;
+			   strscpy(__entry->opcode, krp_opcode_name(wr->req.opcode),
+				   sizeof(__entry->opcode));
 			   __entry->signaled = wr->flags & KRP_WR_SIGNALED;),
 	    TP_printk("run=%u qp=%u slot=%u %s addr=0x%llx len=%u lkey=0x%x remote=0x%llx rkey=0x%x signaled=%d",
-		      __entry->run, __entry->qp, __entry->slot, krp_opcode_name(__entry->opcode),
+		      __entry->run, __entry->qp, __entry->slot, __entry->opcode,
 		      __entry->addr, __entry->len, __entry->lkey, __entry->remote_addr,
 		      __entry->rkey, __entry->signaled));
 

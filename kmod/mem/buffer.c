@@ -171,7 +171,8 @@ static int map_for_device(struct krp_buffer *buffer)
 
 	while (!ret && buffer->mapped < buffer->chunks) {
 		struct scatterlist *sg = &buffer->chunk[buffer->mapped];
-		u64 addr = ib_dma_map_page(dev, sg_page(sg), 0, sg->length, buffer->dir);
+		/* Whole pages, or a bounce buffer could start mid-page and leave a gap. */
+		u64 addr = ib_dma_map_page(dev, sg_page(sg), 0, PAGE_ALIGN(sg->length), buffer->dir);
 
 		if (ib_dma_mapping_error(dev, addr))
 			return krp_fail(conn->link->end, -ENOMEM,
@@ -288,7 +289,8 @@ static void buffer_destroy(struct krp_buffer *buffer)
 	while (buffer->mapped) {
 		struct scatterlist *sg = &buffer->chunk[--buffer->mapped];
 
-		ib_dma_unmap_page(conn->id->device, sg_dma_address(sg), sg->length, buffer->dir);
+		ib_dma_unmap_page(conn->id->device, sg_dma_address(sg), PAGE_ALIGN(sg->length),
+				  buffer->dir);
 		krp_run_alive(conn->run);
 		cond_resched();
 	}

@@ -13,26 +13,34 @@ void krp_fmr_pool_init(struct krp_fmr_pool *pool)
 	INIT_LIST_HEAD(&pool->stale);
 }
 
-/* With a batch to spare beyond what every buffer can hold, the pool never runs dry. */
+/* No larger than the buffer needs: a driver's page lists are memory that a peer can ask for. */
+static unsigned int pool_shift(const struct krp_buffer *buffer)
+{
+	return min_t(u32, order_base_2(buffer->buf.size), buffer->conn->region_shift);
+}
+
+/* With a batch to spare beyond what its buffers can hold, no size ever runs out. */
 static int fmr_prepare(struct krp_buffer *buffer)
 {
 	struct krp_conn *conn = buffer->conn;
 	u32 count = krp_pieces(buffer->buf.size, conn->region_shift);
+	unsigned int shift = pool_shift(buffer);
 	int ret = 0;
 
 	buffer->region = krp_calloc(count, sizeof(struct krp_region *));
 	if (!buffer->region)
 		return krp_conn_cannot(conn, "allocate memory regions", -ENOMEM);
-	if (!conn->fmr.stocked)
+	if (!(conn->fmr.stocked & BIT(shift)))
 		count += KRP_FMR_BATCH;
-	conn->fmr.stocked = true;
+	conn->fmr.stocked |= BIT(shift);
 
 	while (count-- && !ret) {
-		struct krp_region *region = krp_region_create(conn, BIT_ULL(conn->region_shift));
+		struct krp_region *region = krp_region_create(conn, BIT_ULL(shift));
 
 		if (IS_ERR(region))
 			return PTR_ERR(region);
-		list_add(&region->pool, &conn->fmr.clean);
+		region->pool_shift = shift;
+		list_add_tail(&region->pool, &conn->fmr.clean);
 		ret = krp_tick(conn->link->end);
 	}
 	return ret;
@@ -40,12 +48,16 @@ static int fmr_prepare(struct krp_buffer *buffer)
 
 static int fmr_expose(struct krp_buffer *buffer, enum krp_use use)
 {
-	u32 count = krp_pieces(buffer->buf.keys.len, buffer->conn->region_shift), i;
+	u32 count = krp_pieces(buffer->buf.keys.len, buffer->conn->region_shift), taken = 0;
+	struct krp_region *region, *next;
 
-	for (i = 0; i < count; i++) {
-		buffer->region[i] = list_first_entry(&buffer->conn->fmr.clean, struct krp_region,
-						     pool);
-		list_del(&buffer->region[i]->pool);
+	list_for_each_entry_safe(region, next, &buffer->conn->fmr.clean, pool) {
+		if (region->pool_shift != pool_shift(buffer))
+			continue;
+		list_del(&region->pool);
+		buffer->region[taken++] = region;
+		if (taken == count)
+			break;
 	}
 	return krp_mem_fast_reg.expose(buffer, use);
 }

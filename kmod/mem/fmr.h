@@ -8,7 +8,7 @@ struct krp_fmr_pool {
 	struct list_head clean;		/* in the order of their invalidation */
 	struct list_head stale;		/* revoked, but live until the next flush */
 	unsigned int num_stale;
-	bool stocked;
+	u32 stocked;		/* BIT() of each size of region that has its spares */
 };
 
 void krp_fmr_pool_init(struct krp_fmr_pool *pool);

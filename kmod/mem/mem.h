@@ -4,6 +4,7 @@
 #define _KRP_MEM_H
 
 #include <linux/scatterlist.h>
+#include <linux/sizes.h>
 
 #include "conn.h"
 
@@ -65,6 +66,7 @@ struct krp_region {
 	struct list_head pool;
 	u64 ticket;		/* of the latest request that names it */
 	u8 rights;
+	u8 pool_shift;		/* fmr: it holds 2^this bytes */
 };
 
 const char *krp_regions_lack(struct ib_device *dev, u32 port);
@@ -76,6 +78,12 @@ int krp_regions_register(struct krp_buffer *buffer, u64 len, u8 rights);
 void krp_regions_keys(struct krp_buffer *buffer);
 int krp_region_invalidate(struct krp_conn *conn, struct krp_region *region);
 void krp_regions_destroy(struct krp_conn *conn);
+
+/* The default is a DMA address, which on rxe and siw is a kernel pointer. */
+static inline void krp_make_up_iova(struct ib_mr *mr, u64 offset)
+{
+	mr->iova = SZ_256M + offset + (mr->iova & (mr->page_size - 1));
+}
 
 static inline struct krp_buffer *krp_buffer_of(struct krp_buf *buf)
 {

@@ -4,9 +4,6 @@
 #include "mem.h"
 #include "trace.h"
 
-/* Made up: the default is a DMA address, which on rxe and siw is a kernel pointer. */
-#define KRP_IOVA_BASE 0x10000000ULL
-
 static_assert(KRP_RIGHT_LOCAL_WRITE == IB_ACCESS_LOCAL_WRITE &&
 	      KRP_RIGHT_REMOTE_WRITE == IB_ACCESS_REMOTE_WRITE &&
 	      KRP_RIGHT_REMOTE_READ == IB_ACCESS_REMOTE_READ);
@@ -77,8 +74,7 @@ static int map(struct krp_buffer *buffer, struct ib_mr *mr, u64 offset, u32 len)
 		return krp_fail(buffer->buf.link->end, -EIO, KRP_NEXT_REPORT,
 				"ib_map_mr_sg() took %d of %d entries and %llu of %u bytes, though the region was made for them",
 				mapped, count, mr->length, len);
-	/* Bounce buffers need not keep a page's alignment, and the iova must agree with it. */
-	mr->iova = KRP_IOVA_BASE + offset + (mr->iova & (mr->page_size - 1));
+	krp_make_up_iova(mr, offset);
 	return 0;
 }
 

@@ -144,6 +144,11 @@ int krp_rw_translate(struct krp_conn *conn, u32 index, struct ib_send_wr **first
 	for (each = *first; each; each = each->next) {
 		each->wr_id = index;
 		each->send_flags &= ~IB_SEND_SIGNALED;
+		/* The READ behind it would tell the peer a kernel address. */
+		if (each->opcode == IB_WR_REG_MR && conn->link->caps.pointers) {
+			krp_make_up_iova(reg_wr(each)->mr, 0);
+			each->next->sg_list[0].addr = reg_wr(each)->mr->iova;
+		}
 		note(conn, &wr->req, each);
 		*last = each;
 	}

@@ -160,7 +160,7 @@ static int deliver(struct krp_link *link, const u8 *msg, u32 len)
 	if (link == &end->first && be64_to_cpu(header.work) != end->inbox.work) {
 		end->inbox.work = be64_to_cpu(header.work);
 		/* Before the run begins, only the next message counts as progress. */
-		if (end->data)
+		if (end->data && end->data->channel.ready)
 			end->worked_at = end->now;
 	}
 	return krp_message_from_peer(link, header.type, msg + sizeof(header), len - sizeof(header));

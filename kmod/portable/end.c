@@ -11,6 +11,8 @@
 #define KRP_GRACE_NS		(300 * NSEC_PER_MSEC)
 /* From a stop until we give up on the peer's result; a stop has 2 s in all. */
 #define KRP_STOP_NS		(900 * NSEC_PER_MSEC)
+/* A run that got nothing done for this long before a stop had stalled. */
+#define KRP_MOVING_NS		(2ULL * NSEC_PER_SEC)
 
 enum idle { IDLE_NOT, IDLE_SPIN, IDLE_SLEEP };
 
@@ -89,6 +91,11 @@ static bool is_live(const struct krp_link *link)
 	return link->up && !link->broken;
 }
 
+bool krp_is_moving(const struct krp_end *end)
+{
+	return end->worked_at + KRP_MOVING_NS > (end->stop_at ?: end->now);
+}
+
 /* Records nothing: the verdict takes the peer's account. */
 static int check_peer(struct krp_end *end)
 {
@@ -120,6 +127,9 @@ static int check_stop(struct krp_end *end)
 	if (why != -ESHUTDOWN && end->running && krp_spec_is_endless(krp_spec_of(end)) &&
 	    end->now - end->stop_at < KRP_GRACE_NS)
 		return 0;
+	/* Its user may have stopped it because it hung, and that is no pass. */
+	if (why != -ESHUTDOWN && end->running && !krp_is_moving(end))
+		return krp_explain_timeout(end, end->now - end->heard_at > KRP_MOVING_NS);
 	return krp_explain_stop(end, why ?: -ECANCELED);
 }
 
@@ -131,7 +141,7 @@ static int check_clock(struct krp_end *end)
 
 	if (end->timing)
 		krp_set_count(end, KRP_CNT_ELAPSED_NS, end->now - end->started_at);
-	if (beats && end->now - end->beat_at >= min_t(u64, KRP_BEAT_NS, limit / 4)) {
+	if (beats && end->now - end->beat_at >= KRP_BEAT_NS) {
 		end->beat_at = end->now;
 		ret = krp_channel_beat(&end->first);
 		if (ret)
@@ -139,6 +149,9 @@ static int check_clock(struct krp_end *end)
 	}
 	if (end->closing)
 		return end->now > end->close_by ? krp_explain_timeout(end, true) : 0;
+	/* News of the peer is up to a beat old. */
+	if (beats)
+		limit += KRP_BEAT_NS;
 	if (beats && end->now - end->heard_at > limit)
 		return krp_explain_timeout(end, true);
 	if (end->now - end->worked_at > limit)

@@ -157,6 +157,9 @@ int krp_tick(struct krp_end *end);
 	err_;							\
 })
 
+/* Whether either end got anything done lately, or just before the stop. */
+bool krp_is_moving(const struct krp_end *end);
+
 void krp_clock_start(struct krp_end *end);
 void krp_clock_stop(struct krp_end *end);
 /* Whether to begin another message after @begun. It reads no clock. */

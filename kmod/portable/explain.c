@@ -183,6 +183,10 @@ int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *sta
 				"no RDMA device reaches %s (%s)", addr,
 				krp_errno_name(status->detail));
 	case KRP_PHASE_REFUSED:
+		/* It had agreed to the run, so its result will say what changed. */
+		if (link != &end->first)
+			return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
+					   "the server turned the data connection away");
 		return refused(end, addr, status);
 	case KRP_PHASE_REMOVED:
 		return removed(end);
@@ -209,13 +213,15 @@ static const struct krp_wr *oldest_pending(const struct krp_link *link)
 int krp_explain_timeout(struct krp_end *end, bool silent)
 {
 	const struct krp_wr *wr = oldest_pending(end->data);
+	u64 since = silent ? min_t(u64, end->heard_at, end->worked_at) : end->worked_at;
 	char limit[24];
 	struct krp_text text = krp_text_on(limit, sizeof(limit));
 
 	if (end->closing)
 		return krp_fail_as(end, KRP_CERTAIN_LOST, -ETIMEDOUT, NEXT_PEER_UP,
 				   "the peer did not send its result");
-	krp_text_seconds(&text, krp_spec_timeout_ms(krp_spec_of(end)));
+	krp_text_seconds(&text, min_t(u64, krp_spec_timeout_ms(krp_spec_of(end)),
+				      div64_u64(end->now - since, NSEC_PER_MSEC)));
 	if (silent)
 		return krp_fail_as(end, KRP_CERTAIN_LOST, -ETIMEDOUT,
 				   NEXT_PEER_UP "; if it is only slow, raise timeout=",

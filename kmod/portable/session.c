@@ -77,9 +77,9 @@ static int meet_client(struct krp_end *end)
 	krp_enter(end, "accepting a client");
 	end->result->rping = end->hello.kind == KRP_HELLO_NONE;
 	if (end->result->rping) {
-		krp_spec_serve_rping(&end->result->spec, end->engine);
 		end->data = &end->first;
-		return krp_link_accept(&end->first);
+		return krp_spec_serve_rping(&end->result->spec, end->engine,
+					    &end->result->failure) ?: krp_link_accept(&end->first);
 	}
 	ret = krp_link_accept(&end->first);
 	if (ret)
@@ -149,6 +149,10 @@ static void conclude(struct krp_end *end)
 	exchange_results(end);
 	/* With both results in, it does not matter who hangs up first. */
 	if (passed && krp_heard(end, KRP_MSG_RESULT))
+		krp_forget_failure(end);
+	/* A stop cannot wait long for a busy peer's. */
+	if (passed && end->stop_at && !end->collapsed && krp_is_moving(end) &&
+	    end->result->failure.err == -ETIMEDOUT)
 		krp_forget_failure(end);
 	krp_explain_verdict(end);
 }

@@ -164,6 +164,10 @@ static int check_mode(const struct krp_spec *spec, enum krp_mode mode, bool clie
 	if (reads && (spec->flags & KRP_REQ_READ_INV) && !krp_mode_is(mode, KRP_MODE_READ_INV))
 		return mode_cannot(failure, mode, "has no key that read_inv could invalidate",
 				   "use fast_reg at the end that reads, or drop read_inv");
+	if ((initiates || spec->test == KRP_TEST_LAT) && (spec->flags & KRP_REQ_INLINE) &&
+	    krp_mode_is(mode, KRP_MODE_MAPS_PER_IO))
+		return mode_cannot(failure, mode, "cannot send inline",
+				   "use another mem_mode, or drop inline");
 	if (!client)
 		return 0;
 	if ((spec->flags & KRP_REQ_SERVER_INV) && !krp_mode_is(mode, KRP_MODE_SERVER_INV))
@@ -283,7 +287,7 @@ int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp
 }
 
 /* An rping client asks for nothing: it pings until it disconnects. */
-void krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine)
+int krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine, struct krp_failure *failure)
 {
 	spec->test = KRP_TEST_PING;
 	spec->op = KRP_OP_NONE;
@@ -293,8 +297,7 @@ void krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine)
 			 KRP_REQ_RANDOM_LEN);
 	if (!spec->mode)
 		spec->mode = krp_mode_default(engine, KRP_TEST_PING);
-	if (!krp_mode_is(spec->mode, KRP_MODE_READ_INV))
-		spec->flags &= ~KRP_REQ_READ_INV;
+	return check_read_inv(spec, engine, failure) ?: check_mode(spec, spec->mode, false, failure);
 }
 
 /* @client comes in as the loopback run. One string governs both ends. */

@@ -65,7 +65,8 @@ const char *krp_op_name(enum krp_op op);
 int krp_spec_check(struct krp_spec *spec, enum krp_engine engine, struct krp_failure *failure);
 int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp_engine engine,
 		   struct krp_failure *failure);
-void krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine);
+int krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine,
+			 struct krp_failure *failure);
 void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server);
 
 u64 krp_spec_timeout_ms(const struct krp_spec *spec);

@@ -28,6 +28,7 @@ TEST(Spec, CombinationsThatCannotWorkAreRefused) {
            {"lat,duplex", "duplex goes with bw"},
            {"bw,server_inv", "server_inv goes with ping"},
            {"bw,op=read,read_inv", "reg_per_io"},
+           {"bw,inline,mem_mode=rw", "cannot send inline"},
            {"inline", "inline goes with"},
            {"rlat,inline", "inline goes with"},
            {"bw,op=send,mem_mode=rw", "only by READ and WRITE"},
@@ -175,7 +176,7 @@ TEST(Serve, ARequestThatNoStringCouldGiveIsRefused) {
 
 TEST(Serve, AnRpingClientGetsEndlessPings) {
   Parsed end("server,fr,count=5,duration=1,validate,server_inv,size=4K");
-  krp_spec_serve_rping(&end.spec, KRP_ENGINE_KERNEL);
+  EXPECT_EQ(krp_spec_serve_rping(&end.spec, KRP_ENGINE_KERNEL, &end.failure), 0);
   EXPECT_EQ(end.outcome(), "server,port=7174,mem_mode=fast_reg,server_inv,size=4K");
   EXPECT_EQ(end.spec.flags, u32{KRP_REQ_SERVER_INV});
 }
