@@ -10,6 +10,8 @@ from lab import health
 from lab.faults import Faults
 from lab.kernels import TESTED
 
+pytest.register_assert_rewrite("procfs")
+
 # The guests that tests share, by the fixture that asks for them.
 SHAPES = {
     "guest": lambda kernel: (lab.boot(kernel),),

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A failure names the end, the step, the request as posted, and the likely cause."""
+
+import re
+
+import pytest
+
+from procfs import MODES, errno_of, latest, latest_as, live, passes, run, serve, write
+
+
+def test_the_two_lines_with_damaged_data(guest, faults):
+    faults.on("corrupt", op="write", offset=3 * 64 + 20, xor=0x01)
+    server = serve(guest, "addr=192.0.2.1,port=9999,mem_mode=fastreg")
+    client = guest.run(write("client,addr=192.0.2.1,port=9999,mem_mode=fastreg,count=100,validate"))
+    assert errno_of(client) == errno_of(server.wait()) == "EBADMSG"
+    # Byte 20 of ping 3 is the eighth of its filler, which starts at D.
+    for outcome in latest(guest, 2):
+        assert outcome.message.startswith(
+            "client, while taking the echo by the server's WRITE: data mismatch! 1 of 64 bytes are "
+            "bad in message 3, the first at offset 20: expected 4b 4c 4d 4e 4f 50 51 52, "
+            "found 4a 4c 4d 4e 4f 50 51 52")
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("kind, op, end", [
+    ("ping", "read", "server"), ("ping", "write", "client"), ("fr", "read", "server"),
+    ("bw", "write", "server"), ("bw,op=read", "read", "client"), ("bw,op=send", "send", "server"),
+    ("wlat", "write", "server"), ("rlat", "read", "client"), ("lat,op=send", "send", "server"),
+])
+def test_every_kind_of_run_finds_a_wrong_byte(guest, provider, faults, kind, op, end):
+    offset = 0 if kind == "fr" else 7000
+    faults.on("corrupt", op=op, offset=offset)
+    outcome = run(guest, f"loopback,addr={guest.addr(provider)},{kind},size=9000,count=5,validate")
+    assert (outcome.error, outcome.failed_end) == ("EBADMSG", end)
+    assert re.search(rf"! 1 of \d+ bytes are bad in message 0, the first at offset {offset}:",
+                     outcome.message)
+
+
+@pytest.mark.one_kernel
+def test_every_mode_finds_a_wrong_last_byte(guest, provider, faults):
+    for mode in MODES:
+        faults.on("corrupt", op="read", offset=299999)
+        outcome = run(guest, f"loopback,addr={guest.addr(provider)},mem_mode={mode},size=300000,"
+                             "count=1,validate")
+        assert outcome.error == "EBADMSG" and "offset 299999:" in outcome.message, mode
+
+
+@pytest.mark.parametrize("nth, request_", [
+    (1, r"reading the client's data: RDMA_READ of 5000 bytes at 0x10000000 lkey 0x\w+ "
+        r"\[local read, local write\] from 0x10000000 rkey 0x\w+ \[local read, remote read\]"),
+    (2, r"writing the echo: RDMA_WRITE of 5000 bytes at 0x10000000 lkey 0x\w+ \[local read\] "
+        r"to 0x10000000 rkey 0x\w+ \[local read, local write, remote write\]"),
+], ids=("read", "write"))
+def test_both_ends_name_the_request_and_not_the_completions_opcode(guest, faults, nth, request_):
+    faults.on("bad_rkey", nth=nth)
+    faults.on("wrong_opcode", vendor_err=0x88)
+    server = serve(guest, "addr=192.0.2.1")
+    client = run(guest, "client,addr=192.0.2.1,size=5000,count=5")
+    assert client.error == errno_of(server.wait()) == "EIO"
+    for outcome in (client, latest_as(guest, "server")):
+        assert re.match(rf"server, while {request_} ended with remote access error \(status 10, "
+                        r"vendor error 0x88\): likely the peer's key", outcome.message)
+
+
+@pytest.mark.parametrize("kind, end, opcode", [
+    ("rlat", "client", "RDMA_READ"), ("bw", "client", "RDMA_WRITE"), ("wlat", "client", "RDMA_WRITE"),
+    ("ping", "server", "RDMA_READ"), ("bw,mem_mode=rw", "client", "RDMA_WRITE"),
+])
+def test_a_refused_access_is_named_even_where_the_driver_hides_it(guest, provider, faults, kind,
+                                                                  end, opcode):
+    """On siw the connection just ends, and a refused WRITE completes as a success."""
+    faults.on("bad_rkey")
+    outcome = run(guest, f"loopback,addr={guest.addr(provider)},{kind},count=5")
+    assert (outcome.error, outcome.failed_end) == ("EIO", end), outcome.message
+    assert f": {opcode} of 64 bytes at 0x" in outcome.message
+
+
+@pytest.mark.one_kernel
+def test_a_peer_is_not_told_kernel_addresses(guest, faults):
+    faults.on("bad_rkey")
+    server = serve(guest, "addr=192.0.2.1,mem_mode=local_dma_lkey")
+    client = run(guest, "client,addr=192.0.2.1,count=1")
+    server.wait()
+    assert "at 0xffff" in latest_as(guest, "server").message
+    assert "RDMA_READ" in client.message and "0xffff" not in client.message
+
+
+@pytest.mark.one_kernel
+def test_rdma_rw_does_not_name_a_kernel_address_as_its_sink(guest, faults):
+    faults.on("bad_rkey")
+    outcome = run(guest, f"loopback,addr={guest.addr('siw')},rlat,mem_mode=rw,count=1")
+    assert "RDMA_READ_WITH_INV of 64 bytes at 0x10000000 " in outcome.message
+
+
+@pytest.mark.one_kernel
+def test_stopping_an_endless_run_that_hangs_is_no_pass(guest, faults):
+    faults.on("lose_completions", op="read", times=0)
+    job = guest.start(f"trap : INT; {write('loopback,addr=192.0.2.1,rlat,timeout=600')}")
+    guest.wait_until(lambda: faults.hits("lose_completions"))
+    guest.run("sleep 3")
+    job.signal("INT")
+    assert job.wait().rc
+    guest.wait_until(lambda: not live(guest))
+    assert latest(guest)[0].error == "ETIMEDOUT" and "RDMA_READ" in latest(guest)[0].message
+
+
+def test_lost_completions_end_the_run_and_the_next_one_works(guest, provider, faults):
+    faults.on("lose_completions", op="read", times=0)
+    outcome = run(guest, f"loopback,addr={guest.addr(provider)},rlat,count=5,timeout=2")
+    assert outcome.error == "ETIMEDOUT"
+    assert re.search("client, .*RDMA_READ .*no completion in 2 s", outcome.message)
+
+    faults.on("lose_completions", op="write,read,send,recv,other,failed", times=0)
+    assert run(guest, f"loopback,addr={guest.addr(provider)},timeout=1").error == "ETIMEDOUT"
+    faults.off()
+    passes(guest, f"loopback,addr={guest.addr(provider)},count=1")

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""/proc/krping as a shell sees it: what is typed, the errnos, and the formats."""
+
+import re
+
+import pytest
+
+from procfs import (all_pass, await_traffic, errno_of, latest, latest_as, live, passes, run, serve,
+                    write)
+
+SERVER = 'echo "server,addr=192.0.2.1,port=9999,mem_mode=fastreg" > /proc/krping &'
+CLIENT = ('echo "client,addr=192.0.2.1,port=9999,mem_mode=fastreg,count=100,validate"'
+          ' > /proc/krping')
+
+
+@pytest.mark.parametrize("shell", ("bash", "sh"))
+def test_the_two_lines(guest, shell):
+    """Three times over, so each server follows hard on the last, and SIGCHLD comes mid-write."""
+    lines = f"{SERVER}\n{CLIENT}\necho $?\nwait $!\necho $?\n"
+    guest.put("/tmp/two", 3 * lines.encode())
+    assert guest.run(f"{shell} /tmp/two").out.split() == ["0"] * 6
+    assert [outcome.messages for outcome in latest(guest, 6)] == [100] * 6
+
+
+def test_the_client_may_start_first(guest, provider):
+    addr = guest.addr(provider)
+    client = guest.start(write(f"client,addr={addr},count=1,wait=60"))
+    guest.wait_until(lambda: live(guest))
+    assert guest.run(f"sleep 0.3; {write(f'server,addr={addr}')}").rc == 0
+    assert client.wait().rc == 0
+
+
+def test_nothing_listens(guest, provider):
+    outcome = run(guest, f"client,addr={guest.addr(provider)},port=9999,wait=0.2")
+    assert outcome.error == "ECONNREFUSED"
+    assert "port 9999" in outcome.message and "start the server" in outcome.next
+
+
+def test_ipv6(pair, provider):
+    near, far = pair
+    server = serve(far, "persist")
+    scoped = f"{far.link_local(provider)}%{near.netdev(provider)}"
+    outcomes = all_pass(near, [f"client,{addr},count=3,validate" for addr in (
+        f"addr6={far.addr6(provider)}", f"addr6={scoped}", f"addr={far.addr(provider)}",
+        f"addr={far.addr6(provider)},src_addr={near.addr6(provider)},tos=0x68")])
+    assert [outcome.peer for outcome in outcomes] == [
+        far.addr6(provider), far.link_local(provider), far.addr(provider), far.addr6(provider)]
+    server.signal("INT")
+    server.wait()
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("typed, understood", [
+    ("echo size=64,count=1,port=6601,addr=192.0.2.1,loopback", "port=6601,mem_mode=fast_reg"),
+    ("echo -n 'loopback,addr=192.0.2.1,count=1,port=9999,'", "port=9999,mem_mode=fast_reg"),
+    ("printf loopback,addr=192.0.2.1,count=1,port=9999", "port=9999,mem_mode=fast_reg"),
+    (r"printf 'loopback, addr=192.0.2.1 , count=1\r\n'", "mem_mode=fast_reg"),
+    ("echo loopback,addr=192.0.2.1,count=01,test=rping,mem_mode=dma,size=0x1000",
+     "mem_mode=dma_mr,size=4K"),
+])
+def test_as_people_type_it(guest, typed, understood):
+    guest.run(f"{typed} > /proc/krping", check=True)
+    assert latest(guest)[0].options == f"loopback,addr=192.0.2.1,{understood},count=1"
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("options, error, words", [
+    ("client,addr=192.0.2.1,valdiate", "EINVAL", "did you mean validate?"),
+    ("client,addr=192.0.2.1,port=70000", "EINVAL", "from 1 to 65535"),
+    ("client,addr=192.0.2.300", "EINVAL", "192.0.2.300 is not an IPv4 or IPv6 address"),
+    ("client,addr6=2001:db8::1x", "EINVAL", "is not an IPv4 or IPv6 address"),
+    ('"client,addr=192.0.2.1"', "EINVAL", "quote"),
+    ("client,addr=192.0.2.1,node_ID=3", "EINVAL", "'node_ID' belongs to a private fork"),
+    ("client,addr6=fe80::1%nosuch0", "EINVAL", "no interface 'nosuch0'"),
+    ("client,addr=192.0.2.1,\x1b[2J", "EINVAL", "'?[2J'"),
+    ("client,addr=192.0.2.1" + "," * 2000, "EINVAL", "limit of 1000 bytes"),
+    ("server,mem_mode=dma_mr", "EINVAL", "explicit addr="),
+    ("client,addr=192.0.2.1,mem_mode=mw", "EOPNOTSUPP", "no API for memory windows"),
+    ("server,addr=192.0.2.77", "ENODEV", "rdma link"),
+    ("client,addr=203.0.113.1", "ENODEV", "no RDMA device reaches 203.0.113.1"),
+    ("server,addr=192.0.2.1,wait=0.2", "ETIMEDOUT", "no client came"),
+    ("loopback,addr=192.0.2.1,size=1G", "ENOMEM", "that this host can spare"),
+], ids=lambda value: value[:44])
+def test_a_refusal_has_an_errno_a_cause_and_a_next_step(guest, options, error, words):
+    mark = guest.mark_log()
+    assert errno_of(guest.run(write(options))) == error
+    lines = [line for line in guest.log_since(mark).splitlines() if line.startswith("krping: ")]
+    assert words in lines[0] and "; next: " in lines[0] and "\x1b" not in lines[0]
+    assert len(lines) == 1 or len(options) > 1024  # the shell writes a long one in parts
+
+
+def test_a_port_in_use(guest, provider):
+    server = serve(guest, f"addr={guest.addr(provider)}")
+    assert run(guest, f"server,addr={guest.addr(provider)}").error == "EADDRINUSE"
+    server.signal("INT")
+    server.wait()
+
+
+@pytest.mark.one_kernel
+def test_only_the_hosts_root_may_run(guest):
+    def attempt(wrapper, options="loopback,addr=192.0.2.1,count=1"):
+        return errno_of(guest.run(f"{wrapper} bash -c '{write(options)}'"))
+
+    assert attempt("setpriv --reuid nobody") == "EACCES"
+    assert attempt("setpriv --bounding-set -sys_admin") == "EPERM"
+    assert attempt("unshare --map-root-user") == "EPERM"
+    assert attempt("setpriv --bounding-set -sys_rawio") is None
+    for option in ("mem_mode", "peer_mem_mode"):
+        assert attempt("setpriv --bounding-set -sys_rawio",
+                       f"loopback,addr=192.0.2.1,count=1,{option}=dma_mr") == "EPERM"
+    assert guest.run("setpriv --reuid nobody cat /proc/krping_results").rc
+
+
+@pytest.mark.one_kernel
+def test_lockdown_refuses_dma_mr(guest):
+    guest.run("mount -t securityfs none /sys/kernel/security;"
+              "echo integrity > /sys/kernel/security/lockdown", check=True)
+    outcome = run(guest, "loopback,addr=192.0.2.1,count=1,mem_mode=dma_mr")
+    assert outcome.error == "EPERM" and "lockdown" in outcome.message
+    passes(guest, "loopback,addr=192.0.2.1,count=1")
+    guest.close()
+
+
+@pytest.mark.one_kernel
+def test_a_read_lists_live_runs_as_krping_does(guest):
+    assert live(guest) == []
+    server = serve(guest, "addr=192.0.2.1")
+    assert live(guest) == ["1 listen"]
+    client = guest.start(write("client,addr=192.0.2.1,size=1000"))
+    await_traffic(guest, 2)
+    first, second = live(guest)
+    assert re.fullmatch(r"1-rxe0( [1-9]\d*){4}( [1-9]\d*000 [1-9]\d*){2}", first)
+    assert re.fullmatch(r"2-rxe0( [1-9]\d*){4} 0 0 0 0", second)
+    client.signal("INT")
+    assert server.wait().rc == 0
+
+
+@pytest.mark.one_kernel
+def test_the_log_of_a_passing_run(guest):
+    mark = guest.mark_log()
+    passes(guest, "loopback,addr=192.0.2.1,count=2,size=20")
+    assert guest.log_since(mark).count("krping: ") == 1
+    passes(guest, "loopback,addr=192.0.2.1,count=2,size=20,verbose")
+    log = guest.log_since(mark)
+    assert "krping: server ping data (64B max): |rdma-ping-0: ABCDEF|\n" in log
+    assert "krping: ping data (64B max): |rdma-ping-1: BCDEFG|\n" in log
+    assert not re.search("error|failed", log, re.IGNORECASE)
+
+
+@pytest.mark.one_kernel
+def test_the_debug_parameter(guest):
+    mark = guest.mark_log()
+    guest.run("rmmod rdma_krping && modprobe rdma_krping debug=1", check=True)
+    passes(guest, "loopback,addr=192.0.2.1,count=1")
+    guest.run("rmmod rdma_krping", check=True)
+    assert "krping: server: reading the client's data" in guest.log_since(mark)
+
+
+@pytest.mark.one_kernel
+def test_a_result_repeats_its_run_and_describes_both_ends(guest, provider):
+    first = passes(guest, f"validate,rlat,size=2048,addr={guest.addr(provider)},count=3,loopback")
+    again = passes(guest, first.options)
+    assert (again.options, again.test, again.op, again.bytes) == (first.options, "lat", "read", 6144)
+    assert first.device == first.peer_device == guest.device(provider)
+    assert first.transport == {"rxe": "RoCE", "siw": "iWARP"}[provider]
+    assert first.peer_kernel == guest.read("/proc/sys/kernel/osrelease").strip()
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("kind", ("ping", "bw,duplex", "lat,op=send", "reg"))
+def test_duration_ends_a_run(guest, kind):
+    outcome = passes(guest, f"loopback,addr=192.0.2.1,{kind},duration=0.2")
+    assert outcome.messages and outcome.elapsed_ns >= 200_000_000 and not outcome.stopped
+
+
+@pytest.mark.one_kernel
+def test_tracepoints(guest):
+    traced = guest.run(f"""
+        mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing
+        echo 1 > events/krping/enable
+        {write('loopback,addr=192.0.2.1,count=1,size=100')}
+        echo 0 > events/krping/enable; cat trace; echo > trace""", check=True).out
+    for event in (r"cm_event: .*established", r"register: .*iova=0x10000000 len=100",
+                  r"post: .*RDMA_READ addr=0x10000000 len=100", r"completion: .*status=0"):
+        assert re.search(f"krping_{event}", traced), event
+    assert latest_as(guest, "loopback").result == "pass"

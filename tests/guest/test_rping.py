@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""The module against Debian's rping."""
+
+import pytest
+
+from procfs import MODES, all_pass, await_traffic, errno_of, latest, passes, run, serve, write
+
+
+def rping_server(guest, addr, flags):
+    job = guest.start(f"exec rping -s -a {addr} {flags}")
+    guest.wait_until(lambda: "LISTEN" in guest.run("rdma resource show cm_id").out)
+    return job
+
+
+def test_rping_as_the_client(pair, provider):
+    near, far = pair
+    addr = far.addr(provider)
+    for mode, size in zip(MODES, (64, 65535, 26, 4097, 1000, 30000)):
+        server = serve(far, f"addr={addr},mem_mode={mode}")
+        client = near.run(f"rping -c -a {addr} -C 60 -S {size} -V -v")
+        assert client.rc == 0 and "ping data: rdma-ping-59: " in client.out, client
+        assert "mismatch" not in client.err
+        assert server.wait().rc == 0
+        served = latest(far)[0]
+        assert (served.protocol, served.messages, served.size) == ("rping", 60, size)
+
+
+def test_rping_as_the_server(pair, provider):
+    near, far = pair
+    addr = far.addr(provider)
+    for mode, size in zip(MODES, (64, 65535, 26, 4097, 1000, 30000)):
+        server = rping_server(far, addr, f"-S {size} -V -v")
+        outcome = passes(near, f"client,addr={addr},mem_mode={mode},size={size},count=60,validate")
+        assert (outcome.protocol, outcome.messages) == ("rping", 60)
+        assert "server ping data: rdma-ping-59: " in server.wait().out
+
+
+@pytest.mark.one_kernel
+def test_a_persistent_server_takes_both_protocols(guest, provider):
+    addr = guest.addr6(provider)
+    server = serve(guest, f"addr6={addr},persist")
+    guest.run(f"rping -c -a {addr} -C 3 -V", check=True)
+    all_pass(guest, [f"client,addr={addr},count=3"])
+    guest.run(f"rping -c -a {addr} -C 3 -V", check=True)
+    guest.wait_until(lambda: len(guest.read("/proc/krping").splitlines()) == 1)
+    server.signal("INT")
+    server.wait()
+    assert (latest(guest)[0].clients, latest(guest)[0].bad_clients) == (3, 0)
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("options, words", [
+    ("bw", "no run but ping"),
+    ("size=4M", "one descriptor, and here one holds at most 2097152 bytes"),
+    ("size=1M,mem_mode=dma_mr", "at most 262144 bytes"),
+])
+def test_what_rping_cannot_do_is_refused(guest, options, words):
+    server = rping_server(guest, "192.0.2.1", "")
+    outcome = run(guest, f"client,addr=192.0.2.1,count=1,{options}")
+    assert outcome.error == "EOPNOTSUPP" and words in outcome.message
+    server.signal("KILL")
+    server.wait()
+
+
+@pytest.mark.one_kernel
+def test_a_size_that_rping_was_not_given(guest, provider):
+    server = rping_server(guest, guest.addr(provider), "-S 64")
+    outcome = run(guest, f"client,addr={guest.addr(provider)},count=1,size=5000,timeout=2")
+    assert outcome.error in ("ECONNRESET", "ETIMEDOUT") and "rping's -S" in outcome.next
+    server.signal("KILL")
+    server.wait()
+
+
+@pytest.mark.one_kernel
+def test_stopping_an_endless_ping_of_rping_passes(guest, provider):
+    server = rping_server(guest, guest.addr(provider), "")
+    client = guest.start(f"trap : INT; {write(f'client,addr={guest.addr(provider)},validate')}")
+    await_traffic(guest)
+    client.signal("INT")
+    assert errno_of(client.wait()) is None
+    server.wait()
