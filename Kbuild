@@ -2,7 +2,7 @@
 obj-m := rdma_krping.o
 
 # The kernel's build system gives $(src) as an absolute path or as this folder.
-krp_sources := $(wildcard $(addprefix $(src)/kmod/,*.c mem/*.c portable/*.c portable/run/*.c))
+krp_sources := $(wildcard $(addprefix $(src)/kmod/,*.c mem/*.c probe/*.c portable/*.c portable/run/*.c))
 rdma_krping-y := $(sort $(patsubst $(src)/%.c,%.o,$(krp_sources)))
 
 ccflags-y := -I$(src)/kmod -D'pr_fmt(fmt)="krping: " fmt'

@@ -130,11 +130,18 @@ static bool put_agreed(struct sk_buff *skb, const struct krp_result *result)
 	       (result->rping && nla_put_flag(skb, KRP_A_RPING));
 }
 
+static bool put_probe(struct sk_buff *skb, const struct krp_probe_log *log)
+{
+	return nla_put(skb, KRP_A_OBSERVATIONS, log->count * sizeof(*log->seen), log->seen) ||
+	       (log->full && nla_put_flag(skb, KRP_A_TRUNCATED));
+}
+
 static bool put_outcome(struct sk_buff *skb, const struct krp_result *result, bool histogram)
 {
 	return (result->peer.mode && put_side(skb, KRP_A_PEER, &result->peer, true)) ||
 	       (result->stopped && nla_put_flag(skb, KRP_A_STOPPED)) ||
 	       (result->failure.err && krp_nla_put_failure(skb, &result->failure)) ||
+	       (histogram && result->probe.count && put_probe(skb, &result->probe)) ||
 	       (histogram && result->latency.count && put_histogram(skb, &result->latency));
 }
 

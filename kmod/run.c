@@ -7,6 +7,7 @@
 #include <net/net_namespace.h>
 
 #include "netlink.h"
+#include "probe/rig.h"
 #include "report.h"
 #include "run.h"
 
@@ -219,6 +220,7 @@ struct krp_run *krp_run_create(struct net *net, struct krp_run *parent)
 	krp_listener_init(&run->listener);
 	run->end.result = &run->result;
 	run->end.engine = KRP_ENGINE_KERNEL;
+	run->end.probe_ops = &krp_rig_ops;
 	if (parent) {
 		kref_get(&parent->ref);
 		run->parent = parent;

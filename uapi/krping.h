@@ -20,6 +20,7 @@ enum krp_test {
 	KRP_TEST_BW,
 	KRP_TEST_LAT,
 	KRP_TEST_REG,
+	KRP_TEST_PROBE,
 	KRP_NUM_TESTS
 };
 

@@ -57,6 +57,9 @@ enum krp_attr {
 	KRP_A_HISTOGRAM,	/* nest, enum krp_histogram_attr */
 	KRP_A_DEVICE,		/* nest, enum krp_device_attr */
 	KRP_A_FLAGS,		/* u32, KRP_REQ_* of krping_wire.h; comes with TEST */
+	/* A finished probe's, left out of a dump: */
+	KRP_A_OBSERVATIONS,	/* array of struct krp_observation, maybe unaligned */
+	KRP_A_TRUNCATED,	/* flag: it stopped, as they had no more room */
 	KRP_NUM_ATTRS
 };
 

@@ -68,6 +68,8 @@ enum krp_msg_type {
 	KRP_MSG_KEYS,
 	KRP_MSG_STATUS,
 	KRP_MSG_RESULT,
+	KRP_MSG_COMMAND,	/* these two: see krping_probe.h */
+	KRP_MSG_SEEN,
 };
 
 /*

@@ -47,6 +47,7 @@ typedef __u64 u64;
 #define cpu_to_be32	htobe32
 #define cpu_to_be64	htobe64
 #define cpu_to_le64	htole64
+#define le64_to_cpu	le64toh
 #define be16_to_cpu	be16toh
 #define be32_to_cpu	be32toh
 #define be64_to_cpu	be64toh

@@ -69,11 +69,13 @@ struct krp_end {
 	/* The engine sets these, and result->spec. The rest starts as zeros. */
 	struct krp_result *result;
 	enum krp_engine engine;
+	const struct krp_probe_ops *probe_ops;	/* if it can probe */
 	struct krp_hello hello;	/* a server's: what came. A client's: the token to send */
 
 	struct krp_link first;	/* control, or all of a run with rping */
 	struct krp_link second;
 	struct krp_link *data;
+	struct krp_probe *probe;
 	u64 token;
 	u64 seed;
 	const char *step;	/* completes "while ..." */

@@ -2,6 +2,7 @@
 #include "channel.h"
 #include "explain.h"
 #include "link.h"
+#include "run/probe.h"
 
 #define KRP_WAIT_DEFAULT_MS	2000
 #define KRP_RETRY_FIRST_NS	(10 * NSEC_PER_MSEC)
@@ -47,6 +48,8 @@ static int build(struct krp_link *link)
 {
 	struct krp_end *end = link->end;
 
+	if (end->probe)
+		return krp_probe_build(link);
 	/* A client cannot know beforehand that its server is rping. */
 	link->may_carry_payload = !is_first(link) || end->result->rping ||
 				  (krp_is_client(end) && krp_spec_of(end)->test == KRP_TEST_PING);

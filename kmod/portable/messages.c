@@ -2,6 +2,7 @@
 #include "channel.h"
 #include "explain.h"
 #include "messages.h"
+#include "run/probe.h"
 
 #define KRP_KEYS_PER_MSG							\
 	((KRP_WIRE_MSG_MAX - sizeof(struct krp_wire_header) -			\
@@ -233,6 +234,8 @@ static const struct {
 	[KRP_MSG_KEYS] = { sizeof(struct krp_wire_keys), got_keys },
 	[KRP_MSG_STATUS] = { sizeof(struct krp_wire_status), got_status },
 	[KRP_MSG_RESULT] = { sizeof(struct krp_wire_result), got_result },
+	[KRP_MSG_COMMAND] = { sizeof(struct krp_probe_command), krp_probe_got_command },
+	[KRP_MSG_SEEN] = { sizeof(struct krp_wire_seen), krp_probe_got_seen },
 };
 
 static bool is_due(struct krp_link *link, u8 type)
@@ -250,6 +253,10 @@ static bool is_due(struct krp_link *link, u8 type)
 		return link == end->data;
 	case KRP_MSG_STATUS:
 		return end->data && link == status_link(end);
+	case KRP_MSG_COMMAND:
+		return end->probe && !krp_is_client(end);
+	case KRP_MSG_SEEN:
+		return end->probe && krp_is_client(end);
 	default:
 		return false;
 	}

@@ -67,6 +67,9 @@ const struct krp_option krp_options[] = {
 	  .max = KRP_CLIENTS_MAX, .example = "16" },
 	{ .name = "max_mem", .type = KRP_OPT_SIZE, AT(max_mem), .max = 1ULL << 50,
 	  .example = "1G" },
+	{ .name = "allow_probe", .type = KRP_OPT_FLAG, .flags = KRP_F_ALLOW_PROBE },
+	{ .name = "probe", .type = KRP_OPT_PROBE, .value = KRP_TEST_PROBE,
+	  .example = "reg:a:len=8K/reg:x:len=8K/write:a:x" },
 	{}
 };
 

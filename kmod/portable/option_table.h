@@ -19,6 +19,7 @@ enum krp_option_type {
 	KRP_OPT_NET,
 	KRP_OPT_MODE,
 	KRP_OPT_CHOICE,		/* a word of @choices, stored as its index */
+	KRP_OPT_PROBE,		/* a probe's steps, which set the test too */
 	KRP_OPT_TEST_NAME,	/* a word of type KRP_OPT_TEST */
 };
 

@@ -226,6 +226,11 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 		return set_mode(p, opt, value);
 	case KRP_OPT_CHOICE:
 		return set_choice(p, opt, value);
+	case KRP_OPT_PROBE:
+		if (strlen(value) > KRP_PROBE_TEXT_MAX)
+			return bad_value(p, opt, value, "is longer than 800 bytes");
+		memcpy(p->spec->probe, value, strlen(value) + 1);
+		return set_test(p, opt);
 	case KRP_OPT_TEST_NAME:
 		test = find_option(value);
 		if (!test || test->type != KRP_OPT_TEST)

@@ -71,6 +71,10 @@ static void add_option(struct krp_text *text, const struct krp_option *opt,
 			krp_text_add(text, "/%u", spec->allowed[i].prefix);
 		}
 		break;
+	case KRP_OPT_PROBE:
+		if (spec->probe[0])
+			krp_text_add(text, ",%s=%s", opt->name, spec->probe);
+		break;
 	case KRP_OPT_MODE:
 	case KRP_OPT_CHOICE:
 		if (*index)

@@ -88,6 +88,11 @@ void krp_result_summarize(struct krp_text *text, const struct krp_result *result
 			     counter[KRP_CNT_CLIENTS] - counter[KRP_CNT_BAD_CLIENTS]);
 		return;
 	}
+	if (spec->test == KRP_TEST_PROBE) {
+		krp_text_add(text, "probe on %s ran; krpingctl run judges what it sees",
+			     result->local.host.device);
+		return;
+	}
 	krp_text_add(text, "%s%s%s on %s in ", krp_test_name(spec->test), spec->op ? " " : "",
 		     spec->op ? krp_op_name(spec->op) : "", result->local.host.device);
 	add_mode(text, result->local.mode);

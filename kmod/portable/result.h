@@ -26,6 +26,12 @@ struct krp_side {
 	u64 counter[KRP_NUM_COUNTERS];
 };
 
+struct krp_probe_log {
+	u32 count;
+	bool full;
+	struct krp_observation seen[KRP_OBSERVATIONS_MAX];
+};
+
 /*
  * The run's thread alone writes this. Others may read @state (with acquire)
  * and the local counters at any time; @spec, @peer_addr, @rping and the rest
@@ -41,6 +47,7 @@ struct krp_result {
 	struct krp_side peer;
 	struct krp_failure failure;
 	struct krp_histogram latency;
+	struct krp_probe_log probe;
 	char registration[16];	/* userspace: the path by which payload was registered */
 };
 

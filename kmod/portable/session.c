@@ -3,6 +3,7 @@
 #include "explain.h"
 #include "link.h"
 #include "messages.h"
+#include "run/probe.h"
 #include "run/runs.h"
 #include "session.h"
 
@@ -14,6 +15,7 @@ static int (* const runs[KRP_NUM_TESTS])(struct krp_end *end) = {
 	[KRP_TEST_BW] = krp_run_bandwidth,
 	[KRP_TEST_LAT] = krp_run_latency,
 	[KRP_TEST_REG] = krp_run_registration,
+	[KRP_TEST_PROBE] = krp_run_probe,
 };
 
 static int join_rping(struct krp_end *end)
@@ -49,6 +51,8 @@ static int meet_server(struct krp_end *end)
 
 	krp_enter(end, "making the data connection");
 	end->data = &end->second;
+	if (spec->test == KRP_TEST_PROBE)
+		return krp_probe_connect(end);
 	return krp_link_connect(end->data) ?: krp_channel_beat(end->data);
 }
 
@@ -92,6 +96,8 @@ static int meet_client(struct krp_end *end)
 
 	krp_enter(end, "making the data connection");
 	end->data = &end->second;
+	if (krp_spec_of(end)->test == KRP_TEST_PROBE)
+		return krp_probe_accept(end);
 	ret = krp_link_accept(end->data) ?: krp_await(end, end->data->channel.ready);
 	return ret || end->data->channel.once ? ret : krp_channel_beat(end->data);
 }
@@ -182,6 +188,7 @@ int krp_session(struct krp_end *end)
 	krp_set_state(result, KRP_STATE_CLOSING);
 	krp_engine_decided(end);
 	krp_enter(end, "disconnecting");
+	krp_probe_close(end);
 	krp_link_close(&end->second);
 	krp_link_close(&end->first);
 	krp_free(end->inbox.keys.piece);

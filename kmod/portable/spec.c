@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Which options go together, and how a server's own meet its client's. */
 #include "../../uapi/krping_wire.h"
+#include "run/probe_program.h"
 #include "spec.h"
 
 #define KRP_TIMEOUT_DEFAULT_MS	10000
@@ -18,7 +19,7 @@ const struct krp_spec krp_spec_defaults = {
 
 const char *krp_test_name(enum krp_test test)
 {
-	static const char * const names[KRP_NUM_TESTS] = { "ping", "bw", "lat", "reg" };
+	static const char * const names[KRP_NUM_TESTS] = { "ping", "bw", "lat", "reg", "probe" };
 
 	return test < KRP_NUM_TESTS ? names[test] : "unknown";
 }
@@ -182,6 +183,30 @@ static int check_mode(const struct krp_spec *spec, enum krp_mode mode, bool clie
 	return 0;
 }
 
+static int check_probe(const struct krp_spec *spec, enum krp_engine engine,
+		       struct krp_failure *failure)
+{
+	struct krp_probe_program *program;
+	int ret;
+
+	if (spec->flags & KRP_F_ALLOW_PROBE)
+		return invalid(failure, "allow_probe is for servers", "give it to the server only");
+	if (spec->test != KRP_TEST_PROBE)
+		return 0;
+	if ((spec->flags & KRP_REQ_ALL) || spec->place || spec->peer_mode || spec->count ||
+	    spec->duration_ms || spec->size != krp_spec_defaults.size ||
+	    spec->tx_depth != krp_spec_defaults.tx_depth ||
+	    (spec->mode != KRP_MODE_DMA_MR && spec->mode != krp_mode_default(engine, spec->test)))
+		return invalid(failure, "a probe's steps say all that it does with memory",
+			       "keep only the addresses, timeout=, and mem_mode=dma_mr for the global key");
+	program = krp_calloc(1, sizeof(*program));
+	if (!program)
+		return krp_failure_set(failure, -ENOMEM, "free some memory", "no memory for a probe");
+	ret = krp_probe_parse(program, spec->probe, failure);
+	krp_free(program);
+	return ret;
+}
+
 static int check_client(struct krp_spec *spec, enum krp_engine engine, struct krp_failure *failure)
 {
 	enum krp_mode peer;
@@ -198,7 +223,8 @@ static int check_client(struct krp_spec *spec, enum krp_engine engine, struct kr
 		spec->mode = krp_mode_default(engine, spec->flags & KRP_REQ_REG_PER_IO ?
 						      KRP_TEST_REG : spec->test);
 
-	ret = check_test(spec, failure) ?: check_mode(spec, spec->mode, true, failure);
+	ret = check_probe(spec, engine, failure) ?: check_test(spec, failure) ?:
+	      check_mode(spec, spec->mode, true, failure);
 	if (ret || spec->role != KRP_ROLE_LOOPBACK)
 		return ret;
 	peer = spec->peer_mode ?: spec->mode;
@@ -267,6 +293,10 @@ static u32 own_flags(const struct krp_spec *spec, const struct krp_spec *asked)
 int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp_engine engine,
 		   struct krp_failure *failure)
 {
+	if (asked->test == KRP_TEST_PROBE && !(spec->flags & KRP_F_ALLOW_PROBE))
+		return krp_failure_set(failure, -EPERM,
+				       "start it with allow_probe, or krpingctl serve --allow-probe",
+				       "the server takes no probes, which may crash a faulty driver");
 	spec->flags = own_flags(spec, asked) | asked->flags;
 	if (engine != KRP_ENGINE_KERNEL)
 		spec->flags &= ~KRP_REQ_LOCAL_DMA_LKEY;
@@ -307,5 +337,7 @@ void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server)
 	server->role = KRP_ROLE_SERVER;
 	server->mode = client->peer_mode ?: client->mode;
 	server->wait_ms = KRP_UNSET;
+	if (client->test == KRP_TEST_PROBE)
+		server->flags |= KRP_F_ALLOW_PROBE | KRP_F_OWN_CLIENT;
 	client->role = KRP_ROLE_CLIENT;
 }

@@ -3,6 +3,7 @@
 #ifndef _KRP_SPEC_H
 #define _KRP_SPEC_H
 
+#include "../../uapi/krping_probe.h"
 #include "addr.h"
 #include "failure.h"
 #include "modes.h"
@@ -29,6 +30,8 @@ enum krp_local_flag {
 	KRP_F_VERBOSE = BIT(16),
 	KRP_F_DEBUG = BIT(17),
 	KRP_F_PERSIST = BIT(18),
+	KRP_F_ALLOW_PROBE = BIT(24),
+	KRP_F_OWN_CLIENT = BIT(25),	/* the server of a loopback run */
 };
 
 struct krp_spec {
@@ -55,6 +58,7 @@ struct krp_spec {
 	u64 max_mem;		/* 0: the engine's own limit */
 	u64 map_at;		/* 0: anywhere */
 	char memory[KRP_TEXT_MAX];	/* its kinds are known to the userspace engine alone */
+	char probe[KRP_PROBE_TEXT_MAX + 1];
 };
 
 extern const struct krp_spec krp_spec_defaults;

@@ -10,6 +10,7 @@
   ROW(lat) \
   ROW(reg) \
   ROW(run) \
+  ROW(check) \
   ROW(devices) \
   ROW(list) \
   ROW(stop) \

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "check/single.hpp"
 #include "engine/engines.hpp"
 #include "run/json.hpp"
 #include "run/serve.hpp"
@@ -29,6 +30,8 @@ void run(const Arguments& args, Output& out) {
   const Watch watch{out, interrupts, interval};
   if (step.spec.role == KRP_ROLE_SERVER)
     serve(*make_engine(kind), step, watch, as_it_is);
+  else if (step.spec.test == KRP_TEST_PROBE)
+    check::run_probe(*make_engine(kind), step, watch);
   else
     sweep(*make_engine(kind), {{step}}, thresholds, watch, as_it_is);
 }

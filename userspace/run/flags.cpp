@@ -32,6 +32,7 @@ constexpr auto kFlags = std::to_array<OptionFlag>({
     {"map-at", "map_at", "ADDRESS", kAll, "With --engine user: map the buffers from here up"},
     {"tos", "tos", "N", kAll, "The IP type of service"},
     {"allow", "allow", "CIDR", kServe, "Take clients from this network only; may repeat", true},
+    {"allow-probe", "allow_probe", "", kServe, "Be the target of krpingctl check --peer"},
     {"max-clients", "max_clients", "N", kServe, "Clients at once (default 256)"},
     {"max-mem", "max_mem", "SIZE", kServe, "Memory that all clients together can ask for"},
     {"wait", "wait", "S", kClients, "Keep trying a server that is not up yet (default 2)"},

@@ -9,5 +9,6 @@ int krp_run_ping(struct krp_end *end);
 int krp_run_bandwidth(struct krp_end *end);
 int krp_run_latency(struct krp_end *end);
 int krp_run_registration(struct krp_end *end);
+int krp_run_probe(struct krp_end *end);
 
 #endif

@@ -50,6 +50,13 @@ void decode_histogram(krp_histogram& histogram, const Attributes& nest) {
   }
 }
 
+void decode_probe(krp_probe_log& log, const Attributes& message) {
+  const Bytes seen = message.payload(KRP_A_OBSERVATIONS);
+  log.count = std::min<std::size_t>(seen.size() / sizeof(krp_observation), KRP_OBSERVATIONS_MAX);
+  log.full = message.has(KRP_A_TRUNCATED);
+  if (log.count != 0) std::memcpy(log.seen, seen.data(), log.count * sizeof(krp_observation));
+}
+
 // The string says what was asked for, and the attributes what was agreed on.
 krp_spec decode_spec(const std::string& options, const Attributes& message) {
   krp_spec spec{};
@@ -107,6 +114,7 @@ Run decode_run(const Attributes& message) {
   result.local = decode_side(message.nest(KRP_A_LOCAL));
   result.peer = decode_side(message.nest(KRP_A_PEER));
   decode_histogram(result.latency, message.nest(KRP_A_HISTOGRAM));
+  decode_probe(result.probe, message);
   if (message.has(KRP_A_FAILURE)) result.failure = decode_failure(message.nest(KRP_A_FAILURE));
   return run;
 }

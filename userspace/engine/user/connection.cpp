@@ -190,6 +190,12 @@ void Connection::create() {
   sges_.resize(std::max(link_->sq.depth, link_->rq.depth));
 }
 
+ibv_qp* Connection::create_probe_qp(ibv_pd* pd, ibv_qp_init_attr& attr) {
+  attr.qp_context = static_cast<Handler*>(this);
+  if (rdma_create_qp(id_.get(), pd, &attr) == 0) qp_.reset(id_->qp);
+  return qp_.get();
+}
+
 rdma_conn_param Connection::parameters(const krp_wire_hello* hello) const {
   // rping's server mirrors what it is asked for, and 255 tells librdmacm to choose.
   const int most = is_first() ? 1 : UINT8_MAX - 1;

@@ -6,6 +6,8 @@
 
 #include <array>
 
+#include "engine/user/probe.hpp"
+
 namespace krping::user {
 namespace {
 
@@ -23,6 +25,7 @@ End::End(Loop& loop, memory::Pool& pool, krp_result& outcome, Listener* listener
     : krp_end{}, loop_(loop), pool_(pool), listener_(listener) {
   result = &outcome;
   engine = KRP_ENGINE_USER;
+  probe_ops = &user::probe_ops();
 }
 
 End::~End() {

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * A probe at one end. The client reads the program (probe.c) and gives
+ * commands, which each end carries out in the same way (probe_end.c) with its
+ * engine's verbs. Nothing here knows what ought to happen.
+ */
+#ifndef _KRP_PROBE_H
+#define _KRP_PROBE_H
+
+#include "../engine.h"
+#include "probe_program.h"
+
+enum krp_probe_opcode {
+	KRP_PROBE_WRITE,
+	KRP_PROBE_WRITE_IMM,
+	KRP_PROBE_READ,
+	KRP_PROBE_READ_INV,
+	KRP_PROBE_SEND,
+	KRP_PROBE_SEND_IMM,
+	KRP_PROBE_SEND_INV,
+	KRP_PROBE_ADD,
+	KRP_PROBE_CAS,
+	KRP_PROBE_REG,
+	KRP_PROBE_INV,
+	KRP_PROBE_NUM_OPCODES
+};
+
+/* As verbs number them. */
+#define KRP_PROBE_FENCE		0x1
+#define KRP_PROBE_SIGNALED	0x2
+#define KRP_PROBE_SOLICITED	0x4
+#define KRP_PROBE_INLINE	0x8
+
+/* Ids count each queue's requests, and wrap well past the deepest queue. */
+#define KRP_PROBE_IDS		(2 * KRP_PROBE_DEPTH_MAX)
+
+/* As verbs lay it out. */
+struct krp_probe_sge {
+	u64 addr;
+	u32 length;
+	u32 lkey;
+};
+
+struct krp_probe_wr {
+	u32 id;
+	u8 opcode;		/* enum krp_probe_opcode */
+	u8 flags;
+	u8 region;		/* these two: of a registration */
+	u8 rights;
+	u32 sges;
+	struct krp_probe_sge *sge;
+	u64 remote_addr;
+	u32 rkey;
+	u32 key;		/* to register or invalidate, or the immediate data */
+	u64 compare_add;
+	u64 swap;
+	bool completed;
+};
+
+struct krp_probe_wc {
+	u32 id;
+	bool is_recv;
+	u8 status;
+	u16 flags;		/* KRP_WC_*, with the opcode */
+	u32 len;
+	u32 key;		/* or the immediate data */
+};
+
+struct krp_probe_region {
+	struct krp_probe_layout layout;
+	u64 addr;
+	u32 len;		/* as far as it was mapped */
+	u32 lkey;
+	u32 rkey;
+	bool exists;
+	bool live;		/* registered, and not seen to be invalidated */
+};
+
+struct krp_probe;
+
+/*
+ * What the engine cannot do is a failure of the run, recorded with krp_fail().
+ * What a verb refuses is an observation: those calls return its errno, made
+ * positive.
+ */
+struct krp_probe_ops {
+	/* Sets the limits, from the control link's device. */
+	void (*describe)(struct krp_probe *probe);
+	/* Sets rig, memory and note. The memory is the CPU's. */
+	int (*create)(struct krp_probe *probe);
+	/* On the data link. Sets KRP_LIMIT_INLINE. */
+	int (*create_qp)(struct krp_probe *probe, u32 inline_bytes);
+	/* Around the closing of the data link, from any stage. */
+	void (*disconnect)(struct krp_probe *probe);
+	void (*destroy)(struct krp_probe *probe);
+
+	/*
+	 * Gives a region its new layout, address, length and next key. Fills in
+	 * @seen as KRP_SEEN_MAPPED, or only its code if a verb refuses.
+	 */
+	int (*map)(struct krp_probe *probe, u32 region, u32 rights, struct krp_observation *seen);
+	int (*renew)(struct krp_probe *probe, u32 region);
+	int (*release)(struct krp_probe *probe, u32 region);
+	/* Sets *@posted if it stops short. */
+	int (*post_send)(struct krp_probe *probe, const struct krp_probe_wr *wr, u32 count,
+			 u32 *posted);
+	int (*post_recv)(struct krp_probe *probe, const struct krp_probe_wr *wr, u32 count,
+			 u32 *posted);
+	bool (*poll)(struct krp_probe *probe, struct krp_probe_wc *wc);
+	int (*to_error)(struct krp_probe *probe);
+	/* Makes and destroys a queue of @count entries, or @count regions. */
+	int (*make)(struct krp_probe *probe, enum krp_make what, u32 count, u32 pages);
+	void (*sync)(struct krp_probe *probe, bool for_cpu);
+};
+
+struct krp_probe {
+	struct krp_end *end;
+	const struct krp_probe_ops *ops;
+	void *rig;		/* the engine's */
+	struct krp_probe_setup setup;
+	u64 limit[KRP_NUM_LIMITS];
+	u8 *memory;
+	struct krp_probe_sge note;	/* for the SEND that ends a turn */
+	bool must_spin;		/* no completion wakes the thread */
+	struct krp_probe_region region[KRP_PROBE_REGIONS];
+
+	u32 step;
+	bool ended;		/* something failed, so this turn is the last */
+	bool refused;		/* and it was a call */
+
+	/* This turn's requests. Receives are not kept, but use the room behind them. */
+	struct krp_probe_wr *wr;
+	struct krp_probe_sge *sge;
+	u8 *inlined;
+	u32 queued;
+	u32 posted;
+	u32 awaited;		/* signalled, and yet to complete */
+	u32 first_id;
+	u32 receives;
+	u32 received;
+	u32 first_recv_id;
+
+	/* The client's. */
+	struct krp_probe_program *program;
+	u64 their_can;
+	struct krp_probe_region theirs[KRP_PROBE_REGIONS];
+
+	/* Until the target has answered it. */
+	struct krp_probe_command command;
+	bool commanded;
+};
+
+/* For the session. Connect and accept make the data link, and build is their step in it. */
+int krp_probe_connect(struct krp_end *end);
+int krp_probe_accept(struct krp_end *end);
+int krp_probe_build(struct krp_link *link);
+void krp_probe_close(struct krp_end *end);
+int krp_probe_got_command(struct krp_end *end, const void *body, size_t len);
+int krp_probe_got_seen(struct krp_end *end, const void *body, size_t len);
+
+/* probe_wire.c */
+int krp_probe_ask(struct krp_probe *probe, const struct krp_probe_command *command);
+int krp_probe_serve(struct krp_probe *probe);
+
+/* probe_end.c */
+int krp_probe_obey(struct krp_probe *probe, const struct krp_probe_command *command);
+void krp_probe_record(struct krp_probe *probe, const struct krp_observation *seen);
+/* Passes on 0 and failures, and records a verb's errno. */
+int krp_probe_called(struct krp_probe *probe, enum krp_call call, int ret, u32 request);
+int krp_probe_cannot(struct krp_probe *probe, const char *what);
+int krp_probe_check_range(struct krp_probe *probe, const struct krp_probe_region *region,
+			  const struct krp_probe_series *series, bool exactly);
+void krp_probe_scan(struct krp_probe *probe);
+
+/* probe_queue.c */
+struct krp_probe_wr *krp_probe_queue(struct krp_probe *probe, enum krp_probe_opcode opcode);
+int krp_probe_post(struct krp_probe *probe);
+int krp_probe_receive(struct krp_probe *probe, const struct krp_probe_region *region,
+		      const struct krp_probe_series *series, u32 age);
+/* Until all that was posted has completed, or with @receives false the send queue. */
+int krp_probe_wait(struct krp_probe *probe, bool receives);
+
+/* probe_transfer.c: queues a step's requests, and has the target post its receives. */
+int krp_probe_transfer(struct krp_probe *probe, const struct krp_probe_step *step);
+
+static inline bool krp_probe_can(const struct krp_probe *probe, u64 what)
+{
+	return (probe->limit[KRP_LIMIT_CAN] & what) != 0;
+}
+
+static inline u32 krp_key_aged(u32 key, u32 age)
+{
+	return (key & ~0xffU) | ((key - age) & 0xff);
+}
+
+#endif

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Objects that a probe makes only to see whether the device grants them. */
+#include "rig.h"
+
+/* A queue that comes back shorter than was asked for is as good as refused. */
+static int granted(u32 got, u32 asked)
+{
+	return got < asked ? ERANGE : 0;
+}
+
+static int make_cq(struct krp_rig *rig, u32 count)
+{
+	struct ib_cq *cq = ib_alloc_cq(rig->dev, NULL, count, 0, IB_POLL_DIRECT);
+	int ret;
+
+	if (IS_ERR(cq))
+		return krp_rig_errno(PTR_ERR(cq));
+	ret = granted(cq->cqe, count);
+	ib_free_cq(cq);
+	return ret;
+}
+
+static int make_qp(struct krp_rig *rig, u32 count)
+{
+	struct ib_qp_init_attr attr = {
+		.qp_type = IB_QPT_RC,
+		.send_cq = rig->cq,
+		.recv_cq = rig->cq,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.cap = { count, count, 1, 1 },
+	};
+	struct ib_qp *qp = ib_create_qp(rig->pd, &attr);
+
+	if (IS_ERR(qp))
+		return krp_rig_errno(PTR_ERR(qp));
+	ib_destroy_qp(qp);
+	return granted(min(attr.cap.max_send_wr, attr.cap.max_recv_wr), count);
+}
+
+static int make_srq(struct krp_rig *rig, u32 count)
+{
+	struct ib_srq_init_attr attr = { .attr = { .max_wr = count, .max_sge = 1 } };
+	struct ib_srq *srq = ib_create_srq(rig->pd, &attr);
+
+	if (IS_ERR(srq))
+		return krp_rig_errno(PTR_ERR(srq));
+	ib_destroy_srq(srq);
+	return granted(attr.attr.max_wr, count);
+}
+
+static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 pages)
+{
+	struct ib_mr **mrs = krp_calloc(count, sizeof(*mrs));
+	struct krp_rig *rig = probe->rig;
+	u32 made = 0;
+	int ret = 0;
+
+	if (!mrs)
+		return krp_conn_cannot(probe->end->first.conn, "allocate a pool", -ENOMEM);
+	while (!ret && made < count) {
+		struct ib_mr *mr = integrity ? ib_alloc_mr_integrity(rig->pd, pages, pages) :
+					       ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, pages);
+
+		if (IS_ERR(mr)) {
+			ret = krp_rig_errno(PTR_ERR(mr));
+		} else {
+			mrs[made++] = mr;
+			ret = made % 64 ? 0 : krp_tick(probe->end);
+		}
+	}
+	while (made) {
+		ib_dereg_mr(mrs[--made]);
+		krp_run_alive(rig->run);
+		cond_resched();
+	}
+	krp_free(mrs);
+	return ret;
+}
+
+int krp_rig_make(struct krp_probe *probe, enum krp_make what, u32 count, u32 pages)
+{
+	switch (what) {
+	case KRP_MAKE_CQ:
+		return make_cq(probe->rig, count);
+	case KRP_MAKE_QP:
+		return make_qp(probe->rig, count);
+	case KRP_MAKE_SRQ:
+		return make_srq(probe->rig, count);
+	default:
+		return make_regions(probe, what == KRP_MAKE_INTEGRITY, count, pages);
+	}
+}

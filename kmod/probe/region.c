@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A probe's regions: page lists of any shape within its memory. */
+#include <linux/scatterlist.h>
+
+#include "rig.h"
+
+static_assert(KRP_RIGHT_ATOMIC == IB_ACCESS_REMOTE_ATOMIC);
+
+static u64 dma_address(const struct krp_probe *probe, u32 offset)
+{
+	const struct krp_rig *rig = probe->rig;
+
+	return rig->chunk[offset / probe->setup.chunk].addr + offset % probe->setup.chunk;
+}
+
+int krp_rig_release(struct krp_probe *probe, u32 region)
+{
+	struct krp_rig *rig = probe->rig;
+	struct ib_mr *mr = rig->region[region].mr;
+
+	rig->region[region].mr = NULL;
+	return mr ? krp_rig_errno(ib_dereg_mr(mr)) : 0;
+}
+
+int krp_rig_renew(struct krp_probe *probe, u32 region)
+{
+	struct ib_mr *mr = ((struct krp_rig *)probe->rig)->region[region].mr;
+
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	probe->region[region].lkey = mr->lkey;
+	probe->region[region].rkey = mr->rkey;
+	return 0;
+}
+
+static void map_raw(struct krp_probe *probe, struct krp_probe_region *region,
+		    struct krp_observation *seen)
+{
+	const struct ib_pd *pd = ((struct krp_rig *)probe->rig)->pd;
+	bool global = region->layout.flags & KRP_LAYOUT_GLOBAL;
+
+	region->addr = dma_address(probe, region->layout.base + region->layout.at);
+	region->lkey = global ? pd->__internal_mr->lkey : pd->local_dma_lkey;
+	region->rkey = global ? pd->unsafe_global_rkey : pd->local_dma_lkey;
+	seen->len = region->layout.len;
+}
+
+/* A region keeps its MR for as long as that will do, as a consumer's pool would. */
+static int allocate(struct krp_probe *probe, u32 index)
+{
+	const struct krp_probe_layout *layout = &probe->region[index].layout;
+	struct krp_rig *rig = probe->rig;
+	struct krp_rig_region *region = &rig->region[index];
+	struct ib_mr *mr;
+
+	if (region->mr && layout->pages <= region->made_for.pages &&
+	    !((layout->flags ^ region->made_for.flags) & (KRP_LAYOUT_GAPS | KRP_LAYOUT_FOREIGN)))
+		return 0;
+	if (region->mr)
+		return krp_fail(probe->end, -EINVAL, "free the region first, or give it more pages= at first",
+				"step %u of the probe needs another kind or size of MR than its region has",
+				probe->step + 1);
+	mr = ib_alloc_mr(layout->flags & KRP_LAYOUT_FOREIGN ? probe->end->first.conn->pd : rig->pd,
+			 layout->flags & KRP_LAYOUT_GAPS ? IB_MR_TYPE_SG_GAPS : IB_MR_TYPE_MEM_REG,
+			 layout->pages);
+	if (IS_ERR(mr))
+		return krp_rig_errno(PTR_ERR(mr));
+	region->mr = mr;
+	region->made_for = *layout;
+	return 0;
+}
+
+/* False if the device would see another offset in the page than the layout has. */
+static bool fill_list(struct krp_probe *probe, const struct krp_probe_layout *layout,
+		      struct scatterlist *list, u32 count)
+{
+	const struct krp_rig *rig = probe->rig;
+	u32 chunk = probe->setup.chunk, offset = 0, i;
+
+	sg_init_table(list, count);
+	for (i = 0; i < count; i++) {
+		struct krp_probe_range entry = krp_layout_entry(layout, chunk, offset);
+		u32 at = entry.offset, within = at % chunk;
+
+		if (rig->chunk[at / chunk].addr & (layout->page - 1))
+			return false;
+		sg_set_page(&list[i],
+			    pfn_to_page(page_to_pfn(rig->chunk[at / chunk].page) + within / PAGE_SIZE),
+			    entry.len, offset_in_page(within));
+		sg_dma_address(&list[i]) = dma_address(probe, at);
+		sg_dma_len(&list[i]) = entry.len;
+		offset += entry.len;
+	}
+	return true;
+}
+
+static int map_list(struct krp_probe *probe, const struct krp_probe_layout *layout,
+		    struct ib_mr *mr, struct krp_observation *seen)
+{
+	u32 count = krp_layout_entries(layout, probe->setup.chunk);
+	struct scatterlist *list = krp_calloc(count, sizeof(*list));
+	unsigned int skip = layout->skip;
+	int ret;
+
+	if (!list)
+		return krp_conn_cannot(probe->end->first.conn, "allocate a page list", -ENOMEM);
+	if (!fill_list(probe, layout, list, count)) {
+		krp_free(list);
+		return krp_probe_cannot(probe, "gets no DMA address with that alignment on this host");
+	}
+	ret = ib_map_mr_sg(mr, list, count, &skip, layout->page);
+	if (ret >= 0) {
+		seen->at = ret;
+		seen->len = min_t(u64, mr->length, U32_MAX);
+		seen->count = skip;
+		/* Only the low half, as the high one may be that of a kernel pointer. */
+		seen->value = (u32)(mr->iova - sg_dma_address(list) - layout->skip);
+	}
+	krp_free(list);
+	return ret < 0 ? -ret : 0;
+}
+
+/* Only a queue pair of its own domain can make a region valid, and the control link has one. */
+static int register_elsewhere(struct krp_probe *probe, struct ib_mr *mr, u32 rights)
+{
+	struct krp_link *control = &probe->end->first;
+	struct krp_wr wr = {
+		.req = { .opcode = KRP_WR_REG, .rkey = mr->rkey, .rights = rights },
+		.region = mr,
+	};
+
+	((struct krp_rig *)probe->rig)->borrowed = true;
+	return krp_queue_send(control, &wr) ?: krp_queue_wait(control, control->sq.added);
+}
+
+int krp_rig_map(struct krp_probe *probe, u32 index, u32 rights, struct krp_observation *seen)
+{
+	struct krp_probe_region *region = &probe->region[index];
+	const struct krp_probe_layout *layout = &region->layout;
+	struct krp_rig *rig = probe->rig;
+	struct ib_mr *mr;
+	int ret;
+
+	if (krp_layout_is_raw(layout)) {
+		map_raw(probe, region, seen);
+		return 0;
+	}
+	seen->code = KRP_CALL_ALLOC;
+	ret = allocate(probe, index);
+	if (ret)
+		return ret;
+	mr = rig->region[index].mr;
+	seen->code = KRP_CALL_MAP;
+	ret = map_list(probe, layout, mr, seen);
+	if (ret)
+		return ret;
+	mr->iova = krp_layout_iova(layout);
+	region->addr = mr->iova;
+	krp_rig_renew(probe, index);
+	if (seen->len && (layout->flags & KRP_LAYOUT_FOREIGN) && !(layout->flags & KRP_LAYOUT_MISPOST))
+		return register_elsewhere(probe, mr, rights);
+	return 0;
+}

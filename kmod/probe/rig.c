@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A probe's protection domain and queues. Its CQ is of the kind that storage drivers use. */
+#include <linux/sizes.h>
+
+#include "rig.h"
+
+static void describe(struct krp_probe *probe)
+{
+	struct rdma_cm_id *id = probe->end->first.conn->id;
+	struct ib_device *dev = id->device;
+	const struct ib_device_attr *attrs = &dev->attrs;
+	bool fast_reg = (attrs->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) && dev->ops.alloc_mr;
+	u64 *limit = probe->limit;
+	struct ib_port_attr port;
+
+	limit[KRP_LIMIT_CAN] = KRP_CAN_KERNEL |
+		(rdma_protocol_iwarp(dev, id->port_num) ? KRP_CAN_IWARP : 0) |
+		(fast_reg ? KRP_CAN_FAST_REG : 0) |
+		(attrs->atomic_cap != IB_ATOMIC_NONE ? KRP_CAN_ATOMIC : 0) |
+		(rdma_cap_read_inv(dev, id->port_num) ? KRP_CAN_READ_INV : 0) |
+		(attrs->kernel_cap_flags & IBK_SG_GAPS_REG ? KRP_CAN_GAPS : 0) |
+		(attrs->kernel_cap_flags & IBK_INTEGRITY_HANDOVER ? KRP_CAN_INTEGRITY : 0) |
+		(ib_uses_virt_dma(dev) ? 0 : KRP_CAN_DMA);
+	limit[KRP_LIMIT_SEND_SGES] = attrs->max_send_sge;
+	limit[KRP_LIMIT_RECV_SGES] = attrs->max_recv_sge;
+	limit[KRP_LIMIT_READ_SGES] = attrs->max_sge_rd;
+	limit[KRP_LIMIT_WRS] = attrs->max_qp_wr;
+	limit[KRP_LIMIT_CQES] = attrs->max_cqe;
+	limit[KRP_LIMIT_SRQ_WRS] = attrs->max_srq && dev->ops.create_srq ? attrs->max_srq_wr : 0;
+	limit[KRP_LIMIT_MRS] = attrs->max_mr;
+	limit[KRP_LIMIT_READS] = attrs->max_qp_init_rd_atom;
+	limit[KRP_LIMIT_PAGES] = attrs->max_fast_reg_page_list_len;
+	limit[KRP_LIMIT_PAGE_SIZES] = attrs->page_size_cap;
+	limit[KRP_LIMIT_REGION] = attrs->max_mr_size ?: U64_MAX;
+	limit[KRP_LIMIT_MESSAGE] = SZ_2G;
+	if (!ib_query_port(dev, id->port_num, &port) && port.max_msg_sz)
+		limit[KRP_LIMIT_MESSAGE] = port.max_msg_sz;
+}
+
+static void completed(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct krp_rig *rig = cq->cq_context;
+	u32 slot = wc->wr_cqe - rig->cqe;
+	struct krp_probe_wc done = {
+		.id = slot % KRP_PROBE_IDS,
+		.is_recv = slot >= KRP_PROBE_IDS,
+		.status = min_t(u32, wc->status, U8_MAX),
+		.flags = (wc->opcode & KRP_WC_OPCODE) | (wc->qp != rig->qp ? KRP_WC_OTHER_QP : 0) |
+			 (wc->wc_flags & IB_WC_WITH_IMM ? KRP_WC_IMM : 0) |
+			 (wc->wc_flags & IB_WC_WITH_INVALIDATE ? KRP_WC_INV : 0),
+		.len = wc->byte_len,
+		.key = wc->wc_flags & IB_WC_WITH_IMM ? be32_to_cpu(wc->ex.imm_data) :
+						       wc->ex.invalidate_rkey,
+	};
+
+	/* It is full only after twice what was posted, which is evidence enough. */
+	kfifo_put(&rig->done, done);
+	krp_run_wake(rig->run);
+}
+
+static bool poll(struct krp_probe *probe, struct krp_probe_wc *wc)
+{
+	struct krp_rig *rig = probe->rig;
+
+	if (probe->must_spin && kfifo_is_empty(&rig->done))
+		ib_process_cq_direct(rig->cq, KRP_POLL_BATCH);
+	return kfifo_get(&rig->done, wc);
+}
+
+static void qp_event(struct ib_event *event, void *context)
+{
+	struct krp_conn *conn = context;
+
+	if (event->event <= IB_EVENT_QP_ACCESS_ERR && !READ_ONCE(conn->status.event))
+		WRITE_ONCE(conn->status.event, event->event + 1);
+}
+
+static int create_queues(struct krp_probe *probe)
+{
+	static const enum ib_poll_context contexts[] = {
+		[KRP_POLL_SOFTIRQ] = IB_POLL_SOFTIRQ,
+		[KRP_POLL_WORKQUEUE] = IB_POLL_WORKQUEUE,
+		[KRP_POLL_UNBOUND] = IB_POLL_UNBOUND_WORKQUEUE,
+		[KRP_POLL_DIRECT] = IB_POLL_DIRECT,
+	};
+	const struct krp_probe_setup *setup = &probe->setup;
+	struct ib_srq_init_attr attr = { .attr = { .max_wr = setup->depth, .max_sge = setup->sges } };
+	size_t room = roundup_pow_of_two(2 * (setup->depth + 2)) * sizeof(struct krp_probe_wc);
+	struct krp_conn *control = probe->end->first.conn;
+	struct krp_rig *rig = probe->rig;
+	struct ib_srq *srq;
+	struct ib_cq *cq;
+
+	rig->done_room = krp_calloc(1, room);
+	if (!rig->done_room || kfifo_init(&rig->done, rig->done_room, room))
+		return krp_conn_cannot(control, "allocate the queues", -ENOMEM);
+	cq = ib_alloc_cq(rig->dev, rig, setup->depth + 2, rig->run->id % rig->dev->num_comp_vectors,
+			 contexts[setup->poll]);
+	if (IS_ERR(cq))
+		return krp_conn_cannot(control, "create a completion queue", PTR_ERR(cq));
+	rig->cq = cq;
+	probe->must_spin = setup->poll == KRP_POLL_DIRECT;
+
+	srq = setup->flags & KRP_SETUP_SRQ ? ib_create_srq(rig->pd, &attr) : NULL;
+	if (IS_ERR(srq))
+		return krp_conn_cannot(control, "create a shared receive queue", PTR_ERR(srq));
+	rig->srq = srq;
+	return 0;
+}
+
+static int create(struct krp_probe *probe)
+{
+	bool global = krp_spec_of(probe->end)->mode == KRP_MODE_DMA_MR;
+	struct krp_conn *control = probe->end->first.conn;
+	struct krp_rig *rig = krp_calloc(1, sizeof(*rig));
+	struct ib_pd *pd;
+	unsigned int i;
+
+	if (!rig)
+		return krp_conn_cannot(control, "set up a probe", -ENOMEM);
+	probe->rig = rig;
+	rig->run = control->run;
+	rig->dev = control->id->device;
+	for (i = 0; i < ARRAY_SIZE(rig->cqe); i++)
+		rig->cqe[i].done = completed;
+
+	if (global && !rig->dev->ops.get_dma_mr)
+		return krp_probe_cannot(probe, "has no region for all of memory");
+	pd = ib_alloc_pd(rig->dev, global ? IB_PD_UNSAFE_GLOBAL_RKEY : 0);
+	if (IS_ERR(pd))
+		return krp_conn_cannot(control, "make a protection domain", PTR_ERR(pd));
+	rig->pd = pd;
+	return create_queues(probe) ?: krp_rig_memory_create(probe);
+}
+
+static int create_qp(struct krp_probe *probe, u32 inline_bytes)
+{
+	const struct krp_probe_setup *setup = &probe->setup;
+	struct krp_conn *conn = probe->end->second.conn;
+	bool client = krp_is_client(probe->end);
+	struct krp_rig *rig = probe->rig;
+	struct ib_qp_init_attr attr = {
+		.event_handler = qp_event,
+		.qp_context = conn,
+		.qp_type = IB_QPT_RC,
+		.send_cq = rig->cq,
+		.recv_cq = rig->cq,
+		.srq = rig->srq,
+		.sq_sig_type = setup->flags & KRP_SETUP_SIGNAL_ALL ? IB_SIGNAL_ALL_WR :
+								     IB_SIGNAL_REQ_WR,
+		.cap.max_send_wr = client ? setup->depth : 2,
+		.cap.max_send_sge = client ? setup->sges : 1,
+		.cap.max_recv_wr = rig->srq ? 0 : client ? 2 : setup->depth,
+		.cap.max_recv_sge = rig->srq ? 0 : client ? 1 : setup->sges,
+		.cap.max_inline_data = inline_bytes,
+	};
+	int ret;
+
+	if (conn->id->device != rig->dev)
+		return krp_probe_cannot(probe, "does not carry the probe's second connection");
+	ret = rdma_create_qp(conn->id, rig->pd, &attr);
+	if (ret)
+		return krp_rig_errno(ret);
+	rig->qp = conn->id->qp;
+	probe->limit[KRP_LIMIT_INLINE] = attr.cap.max_inline_data;
+	return 0;
+}
+
+static int to_error(struct krp_probe *probe)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct krp_rig *rig = probe->rig;
+
+	return krp_rig_errno(ib_modify_qp(rig->qp, &attr, IB_QP_STATE));
+}
+
+static void close_qp(struct krp_link *link)
+{
+	if (link->up)
+		rdma_disconnect(link->conn->id);
+	rdma_destroy_qp(link->conn->id);
+}
+
+static void disconnect(struct krp_probe *probe)
+{
+	struct krp_rig *rig = probe->rig;
+
+	if (rig->qp)
+		close_qp(&probe->end->second);
+	/* That queue pair must not reach the memory once it is freed. */
+	if (rig->borrowed)
+		close_qp(&probe->end->first);
+}
+
+static void destroy(struct krp_probe *probe)
+{
+	struct krp_rig *rig = probe->rig;
+	unsigned int i;
+
+	for (i = 0; i < KRP_PROBE_REGIONS; i++)
+		krp_rig_release(probe, i);
+	if (rig->srq)
+		ib_destroy_srq(rig->srq);
+	if (rig->cq) {
+		/* In 6.1, rxe frees a CQ without waiting for the tasklet that notifies us. */
+		if (rig->dev->ops.driver_id == RDMA_DRIVER_RXE)
+			synchronize_rcu_expedited();
+		ib_free_cq(rig->cq);
+	}
+	krp_rig_memory_destroy(probe);
+	if (rig->pd)
+		ib_dealloc_pd(rig->pd);
+	krp_free(rig->done_room);
+	krp_free(rig);
+}
+
+const struct krp_probe_ops krp_rig_ops = {
+	.describe = describe,
+	.create = create,
+	.create_qp = create_qp,
+	.disconnect = disconnect,
+	.destroy = destroy,
+	.map = krp_rig_map,
+	.renew = krp_rig_renew,
+	.release = krp_rig_release,
+	.post_send = krp_rig_post_send,
+	.post_recv = krp_rig_post_recv,
+	.poll = poll,
+	.to_error = to_error,
+	.make = krp_rig_make,
+	.sync = krp_rig_sync,
+};

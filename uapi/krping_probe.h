@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Probes: what one reports, and how a client drives its target. docs/check.md
+ * has the language. Lists only grow.
+ *
+ * On the control connection the client sends one COMMAND at a time, and the
+ * server answers with SEEN messages up to one marked last. SETUP comes first,
+ * and then the data connection, which carries nothing but the probe's own
+ * requests. The client's RESULT ends it.
+ */
+#ifndef _UAPI_KRPING_PROBE_H
+#define _UAPI_KRPING_PROBE_H
+
+#include <linux/types.h>
+
+#define KRP_PROBE_TEXT_MAX	800
+#define KRP_OBSERVATIONS_MAX	1024
+
+/*
+ * A turn is one chain of requests, or one step that posts none. Requests are
+ * numbered from 0 in each turn and queue.
+ */
+enum krp_seen {
+	KRP_SEEN_LIMIT,		/* @code: enum krp_limit; @value */
+	KRP_SEEN_ERRNO,		/* @code: enum krp_call; @value: the errno; @at: the request */
+	/*
+	 * @at: entries mapped; @len: bytes; @count: the sg_offset that came
+	 * back; @value: the region's address less that of its first byte.
+	 */
+	KRP_SEEN_MAPPED,
+	/*
+	 * @count alike completions in a row, of the requests from @at on.
+	 * @code: status; @len: bytes; @value: see KRP_WC_*.
+	 */
+	KRP_SEEN_SENT,
+	KRP_SEEN_RECEIVED,
+	KRP_SEEN_EVENT,		/* @code: a fatal asynchronous event */
+	KRP_SEEN_SILENCE,	/* completions were due, and none came in half of timeout= */
+	/* The @len bytes at @at of this end's memory have changed, and now hold: */
+	KRP_SEEN_COPY,		/* the pattern from position @value on */
+	KRP_SEEN_BYTES,		/* something else. @value: its digest */
+	KRP_SEEN_TURN,		/* the turn is over */
+	KRP_SEEN_AGAIN,		/* the @len observations before this were made @count more times */
+	KRP_NUM_SEEN
+};
+
+/* A completion's opcode is in the low byte, and its immediate data or key in the high word. */
+#define KRP_WC_OPCODE		0x00ff
+#define KRP_WC_IMM		0x0100
+#define KRP_WC_INV		0x0200	/* the high word is 1 + the region that has the key, or 0 */
+#define KRP_WC_OTHER_QP		0x0400
+
+/* In host order over netlink. On the wire, each field is big-endian. */
+struct krp_observation {
+	__u8 kind;		/* enum krp_seen */
+	__u8 target;		/* 0 at the client, 1 at the server */
+	__u8 step;
+	__u8 code;
+	__u32 at;
+	__u32 len;
+	__u32 count;
+	__u64 value;
+};
+
+enum krp_limit {
+	KRP_LIMIT_SEED,		/* of the pattern */
+	KRP_LIMIT_CAN,		/* KRP_CAN_* */
+	KRP_LIMIT_SEND_SGES,
+	KRP_LIMIT_RECV_SGES,
+	KRP_LIMIT_READ_SGES,
+	KRP_LIMIT_INLINE,	/* as granted to this queue pair */
+	KRP_LIMIT_WRS,
+	KRP_LIMIT_CQES,
+	KRP_LIMIT_SRQ_WRS,
+	KRP_LIMIT_MRS,
+	KRP_LIMIT_READS,
+	KRP_LIMIT_PAGES,	/* of one region */
+	KRP_LIMIT_PAGE_SIZES,
+	KRP_LIMIT_REGION,	/* bytes */
+	KRP_LIMIT_MESSAGE,	/* bytes */
+	KRP_LIMIT_DMA_FIRST,	/* bus addresses of the memory; 0 without real DMA */
+	KRP_LIMIT_DMA_LAST,
+	KRP_NUM_LIMITS
+};
+
+#define KRP_CAN_IWARP		0x001
+#define KRP_CAN_KERNEL		0x002	/* else regions are made by a call, with no request */
+#define KRP_CAN_FAST_REG	0x004
+#define KRP_CAN_ATOMIC		0x008
+#define KRP_CAN_READ_INV	0x010
+#define KRP_CAN_GAPS		0x020
+#define KRP_CAN_INTEGRITY	0x040
+#define KRP_CAN_DMA		0x080
+
+enum krp_call {
+	KRP_CALL_ALLOC,
+	KRP_CALL_MAP,
+	KRP_CALL_FREE,
+	KRP_CALL_POST_SEND,
+	KRP_CALL_POST_RECV,
+	KRP_CALL_MODIFY,
+	KRP_CALL_MAKE,
+	KRP_NUM_CALLS
+};
+
+enum krp_probe_place { KRP_PROBE_ANY, KRP_PROBE_LOW, KRP_PROBE_HIGH, KRP_PROBE_MIXED };
+enum krp_probe_poll { KRP_POLL_SOFTIRQ, KRP_POLL_WORKQUEUE, KRP_POLL_UNBOUND, KRP_POLL_DIRECT };
+
+#define KRP_SETUP_SRQ		0x1
+#define KRP_SETUP_SIGNAL_ALL	0x2
+
+struct krp_probe_setup {
+	__u32 memory;		/* bytes, in chunks that are contiguous to the device */
+	__u32 chunk;
+	__u32 place;		/* enum krp_probe_place */
+	__u32 poll;		/* enum krp_probe_poll */
+	__u32 depth;
+	__u32 sges;
+	__u32 inline_bytes;	/* the most to ask for */
+	__u32 flags;		/* KRP_SETUP_* */
+};
+
+#define KRP_LAYOUT_BACK		0x01	/* segments in falling order */
+#define KRP_LAYOUT_GAPS		0x02
+#define KRP_LAYOUT_FOREIGN	0x04	/* of another protection domain */
+#define KRP_LAYOUT_MISPOST	0x08	/* and yet registered through our queue pair */
+#define KRP_LAYOUT_DMA		0x10
+#define KRP_LAYOUT_GLOBAL	0x20
+#define KRP_LAYOUT_ALL		0x3f
+
+/*
+ * Segments of @seg bytes, @hole apart, from @base of the memory on. The list
+ * begins @at bytes into them, and the region @skip bytes into the list.
+ */
+struct krp_probe_layout {
+	__u32 base;
+	__u32 at;
+	__u32 skip;
+	__u32 len;
+	__u32 seg;
+	__u32 hole;
+	__u32 page;		/* the device's page size */
+	__u32 pages;		/* that the region is allocated for */
+	__u32 iova_high;	/* the address of the first page */
+	__u32 iova_low;
+	__u32 flags;		/* KRP_LAYOUT_* */
+};
+
+/* @count ranges of a region, @gap apart, each @grow longer than the one before. */
+struct krp_probe_series {
+	__s32 offset;
+	__u32 len;
+	__u32 count;
+	__u32 grow;
+	__u32 gap;
+	__u32 sges;
+	__u32 back;		/* the SGEs of each go in falling order */
+};
+
+enum krp_probe_order {
+	KRP_ORDER_SETUP,	/* @setup */
+	KRP_ORDER_MAP,		/* @region, @layout, @rights */
+	KRP_ORDER_RENEW,	/* @region, @rights */
+	KRP_ORDER_INVALIDATE,	/* @region, @age */
+	KRP_ORDER_FREE,		/* @region */
+	KRP_ORDER_RECEIVE,	/* @region, @series, @age */
+	KRP_ORDER_EXPECT,	/* a receive for the SEND that ends a turn */
+	KRP_ORDER_SETTLE,	/* wait for the receives, and compare the memory */
+	KRP_ORDER_ABORT,	/* the same, in the error state */
+	KRP_ORDER_DRAIN,	/* and behind a marker */
+	KRP_NUM_ORDERS
+};
+
+/* The body of COMMAND, as big-endian words. */
+struct krp_probe_command {
+	__u32 order;
+	__u32 step;
+	__u32 region;
+	__u32 rights;		/* as verbs number them */
+	__u32 age;		/* taken from the key's low byte */
+	struct krp_probe_setup setup;
+	struct krp_probe_layout layout;
+	struct krp_probe_series series;
+};
+
+/* The body of SEEN, before its observations. */
+struct krp_wire_seen {
+	__be64 addr;		/* these three: of the command's region */
+	__be32 rkey;
+	__be32 len;
+	__be16 count;
+	__u8 last;
+	__u8 reserved[5];
+};
+
+struct krp_wire_observation {
+	__u8 kind;
+	__u8 reserved[2];
+	__u8 code;
+	__be32 at;
+	__be32 len;
+	__be32 count;
+	__be64 value;
+};
+
+#endif

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "check/model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "check/turn.hpp"
+#include "error.hpp"
+#include "run/verdict.hpp"
+
+namespace krping::check {
+namespace {
+
+using Seen = std::vector<krp_observation>;
+
+struct List {
+  std::vector<std::uint32_t> ends;  // of each entry, in bytes from the list's start
+  bool has_gap = false;
+};
+
+List list_of(const krp_probe_layout& layout, std::uint32_t chunk) {
+  List list;
+  long long end = 0;
+  for (std::uint32_t at = 0; at < layout.skip + layout.len;) {
+    const krp_probe_range entry = krp_layout_entry(&layout, chunk, at);
+    list.has_gap |= at != 0 && entry.offset != end && (entry.offset | end) % layout.page != 0;
+    end = entry.offset + entry.len;
+    list.ends.push_back(at += entry.len);
+  }
+  return list;
+}
+
+const krp_observation* find(const Seen& seen, krp_seen kind, std::optional<std::size_t> step = {}) {
+  const auto found = std::find_if(seen.begin(), seen.end(), [&](const krp_observation& one) {
+    return one.kind == kind && (!step || one.step == *step);
+  });
+  return found == seen.end() ? nullptr : &*found;
+}
+
+class Model {
+ public:
+  Model(const Program& program, Observations seen)
+      : program_(program),
+        limits_{limits_in(seen, false), limits_in(seen, true)},
+        verbs_(program, limits_[0], limits_[1]),
+        turns_(seen) {}
+
+  Judgement run();
+
+ private:
+  bool must_map_whole(const krp_probe_step& step, const List& list) const;
+  std::optional<Breach> check_mapping(std::size_t index, const krp_observation& mapped) const;
+  bool is_advertised(const krp_probe_step& step) const;
+  std::optional<Breach> check_post(const Chain& chain, const krp_observation& refusal) const;
+  std::optional<Breach> check_call(const krp_observation& refusal) const;
+  TurnResult take_turn(std::size_t first, std::size_t last, const Seen& seen);
+
+  const Program& program_;
+  std::array<Limits, 2> limits_;
+  Verbs verbs_;
+  Turns turns_;
+  std::size_t idle_receives_ = 0;
+  Judgement judgement_;
+};
+
+bool Model::must_map_whole(const krp_probe_step& step, const List& list) const {
+  const krp_probe_layout& layout = step.layout;
+  return is_advertised(step) && layout.pages >= krp_layout_pages(&layout) &&
+         layout.pages >= list.ends.size() &&
+         (!list.has_gap || (layout.flags & KRP_LAYOUT_GAPS) != 0);
+}
+
+// A list may be mapped in part, if it cannot be whole and the answer says truly how far.
+std::optional<Breach> Model::check_mapping(std::size_t index, const krp_observation& mapped) const {
+  const krp_probe_step& step = program_.steps()[index];
+  const krp_probe_layout& layout = step.layout;
+  const bool target = at_target(step.region);
+  if (krp_layout_is_raw(&layout) || !limits_.at(target).can(KRP_CAN_KERNEL)) return std::nullopt;
+  const List list = list_of(layout, program_.setup(target).chunk);
+  const std::size_t entries = list.ends.size();
+
+  const char* rule = nullptr;
+  if (mapped.at < entries && must_map_whole(step, list)) {
+    rule = "a page list within the limits is not mapped whole";
+  } else if (mapped.at > entries || mapped.value != 0 ||
+             (mapped.at == 0 ? 0 : list.ends[mapped.at - 1]) +
+                     (mapped.at == entries ? 0 : mapped.count) !=
+                 mapped.len + layout.skip) {
+    rule = "ib_map_mr_sg() misreports what it has mapped";
+  }
+  if (!rule) return std::nullopt;
+  return Breach{Verdict::fail, rule,
+                fmt::format("of {} bytes in {} entries it mapped {} bytes and {} entries, with "
+                            "sg_offset {} and an iova that is off by {}",
+                            layout.len, entries, mapped.len, mapped.at, mapped.count,
+                            static_cast<std::int32_t>(mapped.value)),
+                index, 0};
+}
+
+bool Model::is_advertised(const krp_probe_step& step) const {
+  const Limits& limits = limits_.at(at_target(step.region));
+  const std::uint64_t count = step.arg[KRP_ARG_N];
+  if (step.verb != KRP_DO_MAKE) {
+    return step.layout.len <= limits[KRP_LIMIT_REGION] &&
+           (!limits.can(KRP_CAN_KERNEL) || step.layout.pages <= limits[KRP_LIMIT_PAGES]);
+  }
+  switch (step.arg[KRP_ARG_WHAT]) {
+    case KRP_MAKE_CQ:
+      return count <= limits[KRP_LIMIT_CQES];
+    case KRP_MAKE_QP:
+      return count <= limits[KRP_LIMIT_WRS];
+    case KRP_MAKE_SRQ:
+      return count <= limits[KRP_LIMIT_SRQ_WRS];
+    default:
+      return count <= limits[KRP_LIMIT_MRS] && step.arg[KRP_ARG_PAGES] <= limits[KRP_LIMIT_PAGES];
+  }
+}
+
+// A driver may turn down at once what the device would refuse.
+std::optional<Breach> Model::check_post(const Chain& chain, const krp_observation& refusal) const {
+  const bool receive = refusal.code == KRP_CALL_POST_RECV;
+  const std::string answer = fmt::format("could not be posted: ib_post_{}() returned {}",
+                                         receive ? "recv" : "send", errno_name(refusal.value));
+  std::size_t before = refusal.at;
+  for (const Request& request : chain.requests) {
+    if (request.fate != Fate::success) return std::nullopt;
+    if ((receive && !request.has_receive) || before-- != 0) continue;
+    return Breach{
+        Verdict::fail, "a valid request is not taken",
+        fmt::format("the {}{} {}", receive ? "receive for the " : "", request.words, answer),
+        request.step, request.traits};
+  }
+  return Breach{Verdict::fail, "a valid request is not taken", "a receive " + answer, refusal.step};
+}
+
+std::optional<Breach> Model::check_call(const krp_observation& refusal) const {
+  constexpr std::array kCalls{
+      "allocating the region",    "ib_map_mr_sg()", "freeing the region", "", "",
+      "entering the error state", "making it"};
+  const std::size_t index = std::min<std::size_t>(refusal.step, program_.steps().size() - 1);
+  const krp_probe_step& step = program_.steps()[index];
+  const bool target = at_target(step.region);
+  const bool asks = refusal.code == KRP_CALL_ALLOC || refusal.code == KRP_CALL_MAKE;
+  if (asks && !is_advertised(step)) return std::nullopt;
+  if (refusal.code == KRP_CALL_MAP && krp_step_maps(&step) &&
+      !must_map_whole(step, list_of(step.layout, program_.setup(target).chunk)))
+    return std::nullopt;
+  return Breach{
+      Verdict::fail, asks ? "an advertised limit is not true" : "a valid call fails",
+      fmt::format("{} gave {}", kCalls.at(refusal.code % kCalls.size()),
+                  refusal.value == ERANGE ? "less than was asked for" : errno_name(refusal.value)),
+      index, !asks && krp_step_maps(&step) ? verbs_.traits_of(step.layout, target) : 0};
+}
+
+TurnResult Model::take_turn(std::size_t first, std::size_t last, const Seen& seen) {
+  const krp_observation* refusal = find(seen, KRP_SEEN_ERRNO);
+  const bool at_post =
+      refusal && (refusal->code == KRP_CALL_POST_SEND || refusal->code == KRP_CALL_POST_RECV);
+  if (refusal && !at_post) return {check_call(*refusal), true};
+
+  Chain chain;
+  for (std::size_t index = first; index <= last && !(at_post && index > refusal->step); index++) {
+    const krp_probe_step& step = program_.steps()[index];
+    const krp_observation* mapped = find(seen, KRP_SEEN_MAPPED, index);
+    if (krp_step_maps(&step)) {
+      if (!mapped)
+        return {Breach{Verdict::fail, "the report is damaged", "no mapping", index}, true};
+      auto breach = check_mapping(index, *mapped);
+      if (breach || mapped->len == 0 || mapped->len > step.layout.len) return {breach, true};
+    }
+    if (step.verb == KRP_DO_RECV) idle_receives_ += step.arg[KRP_ARG_N];
+    verbs_.add(chain, index, mapped ? mapped->len : 0);
+  }
+  verbs_.end_turn(chain, last);
+  if (at_post) return {check_post(chain, *refusal), true};
+
+  TurnResult result = judge_turn({program_, chain, seen, last, idle_receives_,
+                                  limits_[0][KRP_LIMIT_SEED], limits_[0].can(KRP_CAN_IWARP)});
+  if (!result.breach && !result.is_last)
+    // That a layout can be registered says nothing yet about the bytes that go through it.
+    for (const Request& request : chain.requests)
+      judgement_.cleared.insert(request.opcode == kRegister ? bit(Trait::reg) : request.traits);
+  return result;
+}
+
+Judgement Model::run() {
+  const auto steps = program_.steps();
+  std::size_t loop = 0;
+  std::uint64_t round = 0;
+  for (std::size_t first = 0; first < steps.size(); first++) {
+    if (steps[first].verb == KRP_DO_LOOP) {
+      loop = first;
+      round = 1;
+      continue;
+    }
+    if (steps[first].verb == KRP_DO_END) {
+      round = round < steps[loop].arg[KRP_ARG_N] ? round + 1 : 0;
+      if (round != 0) first = loop;
+      continue;
+    }
+    std::size_t last = first;
+    while (steps[last].chained) last++;
+    const auto seen = turns_.next();
+    if (!seen) {
+      judgement_.verdict = Verdict::skip;
+      judgement_.detail = "it saw more than one probe can report";
+      break;
+    }
+    judgement_.slow |= find(*seen, KRP_SEEN_SILENCE) != nullptr;
+    const auto [breach, is_last] = take_turn(first, last, *seen);
+    if (breach) {
+      const std::size_t step = std::min(breach->step, last);
+      judgement_.verdict = breach->verdict;
+      judgement_.rule = breach->rule;
+      judgement_.step = step;
+      judgement_.traits = breach->traits;
+      judgement_.detail =
+          fmt::format("{}: {} (step {}{}, {})", breach->rule, breach->detail, step + 1,
+                      round > 1 ? fmt::format(" in round {}", round) : "", program_.text_of(step));
+    }
+    if (is_last) break;
+    first = last;
+  }
+  return judgement_;
+}
+
+// The errors that a faulty device gives a run, as opposed to those of its surroundings.
+bool is_fault(int err) {
+  return err == -EIO || err == -EBADMSG || err == -ETIMEDOUT || err == -ECONNRESET ||
+         err == -EPROTO;
+}
+
+}  // namespace
+
+Judgement judge(const Program& program, Observations seen) { return Model(program, seen).run(); }
+
+Judgement judge(const Run& run) {
+  const krp_result& result = run.result;
+  Judgement judgement;
+  if (const auto program = Program::parse(static_cast<const char*>(result.spec.probe)))
+    judgement = judge(*program, observations_of(result));
+  const std::optional<Error> error = error_of(run);
+  if (!error || judgement.verdict == Verdict::fail) return judgement;
+
+  const bool stuck = result.state == KRP_STATE_STUCK;
+  const bool fault = stuck || is_fault(result.failure.err);
+  judgement.verdict = fault ? Verdict::fail : Verdict::skip;
+  judgement.rule = stuck   ? "the driver does not let go of a connection"
+                   : fault ? "a run ends with " + errno_name(result.failure.err)
+                           : "";
+  judgement.detail = result.failure.err == -EOPNOTSUPP
+                         ? static_cast<const char*>(result.failure.cause)
+                         : error->what();
+  judgement.slow = stuck || result.failure.err == -ETIMEDOUT;
+  return judgement;
+}
+
+}  // namespace krping::check

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "check/report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "output/table.hpp"
+
+namespace krping::check {
+namespace {
+
+std::size_t count(const Survey& survey, Verdict verdict) {
+  return std::count_if(survey.results.begin(), survey.results.end(),
+                       [verdict](const Result& one) { return one.judgement.verdict == verdict; });
+}
+
+Colour colour_of(Verdict verdict) {
+  constexpr std::array kColours{Colour::green, Colour::yellow, Colour::dim, Colour::red};
+  return kColours.at(static_cast<std::size_t>(verdict));
+}
+
+std::string host_words(const krp_host& host) {
+  return fmt::format("{} ({}{}{}, {} engine, Linux {})", host.device, host.transport,
+                     host.firmware[0] != '\0' ? ", firmware " : "", host.firmware, host.engine,
+                     host.kernel);
+}
+
+// As mail wants it.
+std::string wrapped(const std::string& text, const std::string& first, const std::string& rest) {
+  constexpr std::size_t kWidth = 76;
+  std::string lines = first;
+  std::size_t column = first.size();
+  bool fresh = true;
+  for (const std::string& word : split(printable(text), ' ')) {
+    if (!fresh && column + 1 + word.size() > kWidth) {
+      lines += "\n" + rest;
+      column = rest.size();
+      fresh = true;
+    }
+    lines += (fresh ? "" : " ") + word;
+    column += word.size() + (fresh ? 0 : 1);
+    fresh = false;
+  }
+  return lines + "\n";
+}
+
+std::string finding_words(const Finding& finding, bool colour) {
+  const Judgement& judgement = finding.example.judgement;
+  std::string_view detail = judgement.detail;
+  if (detail.starts_with(judgement.rule + ": ")) detail.remove_prefix(judgement.rule.size() + 2);
+  const std::size_t others = finding.cases.size() - 1;
+  return "\n" + paint(name_of(finding.verdict), colour_of(finding.verdict), colour) +
+         wrapped(finding.cause, "  ", "      ") + wrapped(std::string(detail), "      ", "      ") +
+         fmt::format("      in {}{}\n      krpingctl run '{}'\n", finding.example.name,
+                     others != 0 ? " and " + count_of(others, "other case") : "",
+                     printable(finding.example.reproduce));
+}
+
+std::string xml(const std::string& text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    const bool plain = std::string_view("<>&\"'").find(c) == std::string_view::npos;
+    escaped += plain ? std::string(1, c) : fmt::format("&#{};", static_cast<int>(c));
+  }
+  return escaped;
+}
+
+std::string junit_case(const Survey& survey, const Result& result) {
+  const Judgement& judgement = result.judgement;
+  const std::string detail = xml(judgement.detail);
+  std::string body;
+  if (judgement.verdict == Verdict::fail)
+    body = fmt::format("<failure message=\"{}\">krpingctl run '{}'</failure>", detail,
+                       xml(result.reproduce));
+  else if (judgement.verdict == Verdict::skip)
+    body = fmt::format("<skipped message=\"{}\"/>", detail);
+  else if (judgement.verdict == Verdict::note)
+    body = fmt::format("<system-out>note: {}</system-out>", detail);
+  return fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
+                     xml(survey.name()), xml(result.name), body);
+}
+
+}  // namespace
+
+std::string summary(const Survey& survey, bool colour) {
+  std::string text = wrapped(
+      fmt::format(
+          "krpingctl check of {} {}: {} passed, {} failed, {} noted, {} skipped, in {:.0f} s.",
+          host_words(survey.local),
+          survey.loopback ? "by loopback" : "against " + host_words(survey.peer),
+          count(survey, Verdict::pass), count(survey, Verdict::fail), count(survey, Verdict::note),
+          count(survey, Verdict::skip), survey.seconds),
+      "", "");
+  for (const Finding& finding : survey.findings) text += finding_words(finding, colour);
+  text += "\n";
+  for (const Result& result : survey.results)
+    if (result.judgement.detail.starts_with("random probes"))
+      text += wrapped(result.name + ": " + result.judgement.detail, "", "  ");
+  for (const auto& [subject, answer] : reach(survey.results, survey.device))
+    text += wrapped(fmt::format("The {} {}.", subject, answer), "", "  ");
+  for (const auto& [subject, answer] : storage(survey.results))
+    if (answer != "unknown") text += fmt::format("Will {} work? {}\n", subject, answer);
+  text += "Not covered:\n";
+  for (const std::string& line : survey.not_covered) text += wrapped(line, "- ", "  ");
+  return text;
+}
+
+std::string case_table(const Survey& survey, bool colour) {
+  Table table({{""}, {""}, {""}});
+  for (const auto& [name, reproduce, judgement] : survey.results)
+    table.add({{name_of(judgement.verdict), colour_of(judgement.verdict)}, name, judgement.detail});
+  return table.render(colour) + "\n";
+}
+
+std::string junit(const std::vector<Survey>& surveys) {
+  std::string text = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
+  for (const Survey& survey : surveys) {
+    text += fmt::format(
+        "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\" "
+        "time=\"{:.3f}\">\n",
+        xml(survey.name()), survey.results.size(), count(survey, Verdict::fail),
+        count(survey, Verdict::skip), survey.seconds);
+    for (const Result& result : survey.results) text += junit_case(survey, result);
+    text += "  </testsuite>\n";
+  }
+  return text + "</testsuites>\n";
+}
+
+std::string summary(const Changes& changes) {
+  std::string text;
+  for (const auto& [word, list] : {std::pair{"worse", &changes.worse}, {"better", &changes.better}})
+    for (const Change& change : *list)
+      text += fmt::format("{}: {} {}: {}, was {}\n", word, printable(change.device), change.name,
+                          name_of(change.now), change.before ? name_of(*change.before) : "not run");
+  return text.empty() ? "No verdict is worse or better than expected.\n" : text;
+}
+
+}  // namespace krping::check

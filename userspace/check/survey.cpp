@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "check/survey.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <random>
+
+#include "check/random.hpp"
+#include "check/shrink.hpp"
+#include "output/text.hpp"
+#include "run/verdict.hpp"
+
+namespace krping::check {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr unsigned int kTriesForFinding = 3;
+constexpr unsigned int kTriesForExplored = 120;
+constexpr std::size_t kFindingsShrunk = 8;
+constexpr std::size_t kExploredAtOnce = 8;
+
+// Returns the failure of a device on which no probe can even begin.
+std::optional<Result> learn(Runner& runner, Survey& survey) {
+  const std::string options = fmt::format("probe=setup:inlines={}", KRP_PROBE_INLINE_MAX);
+  const Run run = runner.ask(options);
+  const krp_result& result = run.result;
+  survey.local = result.local.host;
+  survey.peer = result.peer.host;
+  survey.loopback = result.spec.role == KRP_ROLE_LOOPBACK;
+  if (const auto error = error_of(run)) {
+    const Judgement judgement = judge(run);
+    if (judgement.verdict != Verdict::fail || survey.name().empty() ||
+        (!survey.loopback && result.peer.mode == KRP_MODE_NONE))
+      throw Error(ExitCode::cannot_run, error->code, error->what(), error->next);
+    return Result{"connect", runner.whole(options), judgement};
+  }
+  Device& device = survey.device;
+  const Observations seen = observations_of(result);
+  device.limits = common_limits(limits_in(seen, false), limits_in(seen, true));
+  device.why_not_high = "a software device has no DMA addresses";
+  if (!device.is_kernel())
+    device.why_not_high = "it needs the kernel engine at both ends";
+  else if (device.limits.can(KRP_CAN_DMA))
+    device.why_not_high = judge(runner.ask("probe=setup:place=high")).detail;
+  return std::nullopt;
+}
+
+Result smaller(Runner& runner, const Result& found, unsigned int tries) {
+  const std::size_t start = runner.whole("").size();
+  const std::size_t at = found.reproduce.find("probe=");
+  if (at == std::string::npos) return found;
+  const std::size_t steps = found.reproduce.find('=', at) + 1;
+  const std::string before = found.reproduce.substr(start, steps - start);
+  Result best = found;
+  const auto shows = [&](const std::string& probe) {
+    const Result result = runner.run_one({found.name, before + probe});
+    const bool same = result.judgement.verdict == found.judgement.verdict &&
+                      result.judgement.rule == found.judgement.rule;
+    if (same) best = result;
+    return same;
+  };
+  shrink(found.reproduce.substr(steps), found.judgement.step, shows,
+         found.judgement.slow ? std::min(tries / 16, 4U) : tries);
+  return best;
+}
+
+// Whether a failure has all that an earlier one had left after shrinking, but for its operation.
+bool is_known(const std::vector<Result>& known, const Judgement& judgement) {
+  constexpr Traits kIncidental = ~(bit(Trait::pages) - 1);
+  return std::any_of(known.begin(), known.end(), [&](const Result& earlier) {
+    return earlier.judgement.rule == judgement.rule &&
+           (earlier.judgement.traits & ~kIncidental & ~judgement.traits) == 0;
+  });
+}
+
+std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t seed,
+                            std::chrono::milliseconds time) {
+  const auto until = Clock::now() + time;
+  std::vector<Result> found;
+  Result rest{fmt::format("explore/{}", seed)};
+  std::array<std::uint64_t, 4> count{};
+  for (std::uint64_t number = 0; (number == 0 || Clock::now() < until) && !runner.interrupted();) {
+    std::vector<Case> batch;
+    for (; batch.size() < kExploredAtOnce; number++)
+      batch.push_back(
+          {fmt::format("{}/{}", rest.name, number), "probe=" + random_probe(device, seed, number)});
+    std::size_t tried = 0;
+    for (Result& result : runner.run(batch)) {
+      const Verdict verdict = result.judgement.verdict;
+      count.at(static_cast<std::size_t>(verdict))++;
+      tried += verdict == Verdict::skip ? 0 : 1;
+      rest.judgement.cleared.merge(result.judgement.cleared);
+      if (verdict == Verdict::pass) rest.reproduce = result.reproduce;
+      if (verdict == Verdict::pass || verdict == Verdict::skip || is_known(found, result.judgement))
+        continue;
+      const Result least = smaller(runner, result, kTriesForExplored);
+      if (!is_known(found, least.judgement)) found.push_back(least);
+    }
+    if (tried == 0) break;
+  }
+  rest.judgement.verdict = count[0] != 0 ? Verdict::pass : Verdict::skip;
+  rest.judgement.detail = fmt::format("random probes: {} passed, {} failed, {} noted, {} skipped",
+                                      count[0], count[3], count[1], count[2]);
+  found.push_back(rest);
+  return found;
+}
+
+std::vector<Result> run_catalogue(Runner& runner, const Device& device, const Wishes& wishes) {
+  std::vector<Case> cases = catalogue(device);
+  std::erase_if(cases, [&](const Case& one) { return !matches(wishes.only, one.name); });
+  if (wishes.seed) std::shuffle(cases.begin(), cases.end(), std::mt19937_64(*wishes.seed));
+  return runner.run(cases);
+}
+
+std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
+                                     const Wishes& wishes) {
+  std::map<std::string, std::set<std::string>> groups;
+  std::map<std::string, std::size_t> counts;
+  for (const Result& result : survey.results) {
+    if (result.judgement.verdict != Verdict::skip) continue;
+    groups[result.judgement.detail].insert(result.name.substr(0, result.name.find('/')));
+    counts[result.judgement.detail]++;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [why, names] : groups) {
+    lines.push_back(fmt::format("{} in {}: {}", count_of(counts[why], "case"),
+                                join({names.begin(), names.end()}, ", "), why));
+  }
+  if (!wishes.only.empty()) lines.push_back("all but " + join(wishes.only, ", "));
+  if (wishes.explore && wishes.only.empty())
+    lines.emplace_back("the catalogue: this was --explore");
+  if (survey.loopback) lines.emplace_back("the wire and a second device: this was loopback");
+  if (!runner.watches_kernel_log()) lines.emplace_back("kernel warnings: /dev/kmsg cannot be read");
+  if (!survey.loopback) lines.emplace_back("warnings of the peer's kernel");
+  if (runner.interrupted()) lines.emplace_back("what was left when it was stopped");
+  return lines;
+}
+
+}  // namespace
+
+bool matches(const std::vector<std::string>& globs, const std::string& name) {
+  return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+           return fnmatch(glob.c_str(), name.c_str(), FNM_LEADING_DIR) == 0;
+         });
+}
+
+Survey survey(Runner& runner, const Wishes& wishes) {
+  const auto began = Clock::now();
+  Survey survey;
+  survey.device.global_key = wishes.global_key;
+  survey.device.dangerous = wishes.dangerous;
+  const std::optional<Result> dead = learn(runner, survey);
+  if (dead)
+    survey.results = {*dead};
+  else if (!wishes.explore || !wishes.only.empty())
+    survey.results = run_catalogue(runner, survey.device, wishes);
+  if (!dead && wishes.explore)
+    for (Result& result : explore(runner, survey.device, wishes.seed.value_or(0), *wishes.explore))
+      survey.results.push_back(std::move(result));
+
+  survey.findings = group(survey.results);
+  for (std::size_t i = 0; i < std::min(survey.findings.size(), kFindingsShrunk); i++) {
+    Result& example = survey.findings[i].example;
+    if (!dead && !example.name.starts_with("explore/"))
+      example = smaller(runner, example, kTriesForFinding);
+  }
+  survey.not_covered = not_covered(survey, runner, wishes);
+  if (dead) survey.not_covered.emplace_back("every case: no probe could begin");
+  survey.seconds = std::chrono::duration<double>(Clock::now() - began).count();
+  return survey;
+}
+
+}  // namespace krping::check

@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "check/verbs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace krping::check {
+namespace {
+
+constexpr std::uint64_t k2G = std::uint64_t{1} << 31;
+
+Opcode opcode_of(const krp_probe_step& step) {
+  constexpr std::array kByVerb{kWrite, kRead, kSend, kAdd, kSwap};
+  return kByVerb.at(step.verb - KRP_DO_WRITE);
+}
+
+// The first reason stands, but a certain one goes before one that is open.
+void refuse(Request& request, Fate by, const std::string& why) {
+  if (request.fate > Fate::maybe) return;
+  request.fate = by;
+  request.why = why;
+}
+
+void append(Extents& to, const Extents& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+// READs that no fence has waited for.
+std::vector<Request*> open_fetches(Chain& chain) {
+  std::vector<Request*> found;
+  for (auto at = chain.requests.rbegin(); at != chain.requests.rend(); ++at) {
+    if (fetches(*at)) found.push_back(&*at);
+    if (at->fenced) break;
+  }
+  return found;
+}
+
+void mark_races(Chain& chain, Request& request) {
+  if (request.fenced || request.opcode == kRead) return;
+  for (Request* earlier : open_fetches(chain)) {
+    if (!fetches(request) && !request.inlined && overlap(earlier->to, request.from))
+      request.racy = true;
+    if (earlier->opcode == kRead &&
+        overlap(earlier->from, fetches(request) ? request.from : request.to))
+      earlier->racy = true;
+  }
+}
+
+}  // namespace
+
+const char* name_of(Opcode opcode) {
+  switch (opcode) {
+    case kSend:
+      return "SEND";
+    case kWrite:
+      return "WRITE";
+    case kRead:
+      return "READ";
+    case kSwap:
+      return "compare and swap";
+    case kAdd:
+      return "fetch and add";
+    case kInvalidate:
+      return "LOCAL_INV";
+    case kRegister:
+      return "REG_MR";
+    default:
+      return "receive";
+  }
+}
+
+Verbs::Verbs(const Program& program, const Limits& client, const Limits& target)
+    : program_(program), limits_{client, target} {}
+
+Traits Verbs::traits_of(const krp_probe_layout& layout, bool target) const {
+  const Traits high = bit(Trait::high, program_.setup(target).place >= KRP_PROBE_HIGH);
+  if (krp_layout_is_raw(&layout))
+    return high | bit(layout.flags == KRP_LAYOUT_DMA ? Trait::dma_key : Trait::global_key);
+  const std::uint64_t first = krp_layout_iova(&layout);
+  const std::uint64_t last = first + layout.len - 1;
+  const bool apart = layout.hole != 0 || (layout.flags & KRP_LAYOUT_BACK) != 0;
+  return high | bit(Trait::sg_offset, layout.skip != 0) |
+         bit(Trait::gap,
+             apart && (layout.seg % layout.page != 0 || layout.hole % layout.page != 0)) |
+         bit(Trait::large_pages, layout.page != 4096) |
+         bit(Trait::odd_entries, layout.seg != layout.page) |
+         bit(Trait::zero_address, first < layout.page) |
+         bit(Trait::bit_31, ((first | last) & k2G) != 0) | bit(Trait::above_4g, last >= 2 * k2G) |
+         bit(Trait::bit_63, last >> 63 != 0) | bit(Trait::crossing, first / k2G != last / k2G) |
+         bit(Trait::first_offset, first % layout.page != 0) | bit(Trait::scattered, apart) |
+         bit(Trait::many_pages, layout.len / layout.page > 16);
+}
+
+Request Verbs::begin(const Chain& chain, std::size_t step, Opcode opcode) {
+  const u64* arg = program_.steps()[step].arg;
+  const krp_probe_setup& setup = program_.setup(false);
+  Request request{.step = step, .opcode = opcode, .words = name_of(opcode)};
+  request.signalled = arg[KRP_ARG_QUIET] == 0 || (setup.flags & KRP_SETUP_SIGNAL_ALL) != 0;
+  request.fenced = arg[KRP_ARG_FENCE] != 0;
+  request.inlined = arg[KRP_ARG_INLINE] != 0;
+  request.lax = arg[KRP_ARG_LAX] != 0;
+  const bool behind_read = !chain.requests.empty() && fetches(chain.requests.back());
+  request.traits =
+      bit(Trait::write, opcode == kWrite) | bit(Trait::read, opcode == kRead) |
+      bit(Trait::send, opcode == kSend) | bit(Trait::atomic, opcode == kSwap || opcode == kAdd) |
+      bit(Trait::reg, opcode == kRegister) | bit(Trait::inv, opcode == kInvalidate) |
+      bit(Trait::quiet, !request.signalled) | bit(Trait::fenced, request.fenced) |
+      bit(Trait::inlined, request.inlined) | bit(Trait::immediate, arg[KRP_ARG_IMM] != 0) |
+      bit(Trait::behind_read, behind_read && opcode != kRead) |
+      bit(Trait::chained, !chain.requests.empty()) | bit(Trait::deep, chain.requests.size() > 16) |
+      bit(Trait::late, ++requests_ >= 256) | bit(Trait::polling, setup.poll != 0) |
+      bit(Trait::srq, (program_.setup(true).flags & KRP_SETUP_SRQ) != 0);
+  return request;
+}
+
+void Verbs::add_registration(Chain& chain, std::size_t index, std::uint32_t mapped) {
+  const krp_probe_step& step = program_.steps()[index];
+  const bool target = at_target(step.region);
+  Region& region = regions_.at(step.region);
+  const bool maps = krp_step_maps(&step);
+  if (maps) {
+    region.layout = step.layout;
+    region.len = mapped;
+    region.freed = false;
+  }
+  const bool was_valid = std::exchange(region.valid, true);
+  region.rights = step.arg[KRP_ARG_RIGHTS];
+  region.registrations++;
+  const std::uint32_t flags = region.layout.flags;
+  const bool foreign = (flags & KRP_LAYOUT_FOREIGN) != 0;
+  if (krp_layout_is_raw(&region.layout) || !limits_.at(target).can(KRP_CAN_KERNEL) ||
+      (maps && foreign && (flags & KRP_LAYOUT_MISPOST) == 0))
+    return;
+
+  Request request = begin(chain, index, kRegister);
+  request.target = target;
+  request.words += fmt::format(" of {} bytes at {}", region.len, address(step.region, 0));
+  request.traits |= traits_of(region.layout, target) | bit(Trait::reused, region.registrations > 1);
+  if (foreign) refuse(request, Fate::key_operation, "that registers another PD's region");
+  if (was_valid) refuse(request, Fate::key_operation, "that registers a valid region again");
+  chain.requests.push_back(request);
+}
+
+void Verbs::invalidate(Request& request, unsigned int index, std::uint64_t age, Fate by) {
+  Region& region = regions_.at(index);
+  const std::string verb = "that invalidates";
+  if (region.freed) {
+    refuse(request, by, verb + " a freed region");
+  } else if ((region.layout.flags & KRP_LAYOUT_FOREIGN) != 0) {
+    refuse(request, by, verb + " another PD's region");
+  } else if (!region.valid) {
+    refuse(request, Fate::maybe, verb + " an invalid region");
+  } else if (age != 0) {
+    // iWARP's verbs let a device go by the index alone.
+    request.tolerated = request.fate == Fate::success && limits_[0].can(KRP_CAN_IWARP);
+    refuse(request, by, verb + " a key with the wrong key byte");
+  } else if (by == Fate::receiver && (region.rights & ~KRP_RIGHT_LOCAL_WRITE) == 0) {
+    refuse(request, Fate::maybe, verb + " a region without remote rights");
+  }
+  region.valid = false;
+}
+
+std::string Verbs::address(unsigned int index, long long offset) const {
+  const krp_probe_layout& layout = regions_.at(index).layout;
+  if (!krp_layout_is_raw(&layout)) return fmt::format("{:#x}", krp_layout_iova(&layout) + offset);
+  const Limits& limits = limits_.at(at_target(index));
+  const char* key = layout.flags == KRP_LAYOUT_DMA ? "the local DMA key" : "the global key";
+  if (!limits.can(KRP_CAN_DMA)) return key;
+  return fmt::format("{} (within {:#x} to {:#x})", key, limits[KRP_LIMIT_DMA_FIRST],
+                     limits[KRP_LIMIT_DMA_LAST]);
+}
+
+Verbs::Access Verbs::access(Request& request, unsigned int index, krp_probe_range range,
+                            std::uint64_t age, std::uint32_t right) {
+  const Region& region = regions_.at(index);
+  const krp_probe_layout& layout = region.layout;
+  const bool target = at_target(index);
+  const long long end = range.offset + range.len;
+  request.traits |= traits_of(layout, target) | bit(Trait::reused, region.registrations > 1) |
+                    bit(Trait::partial, region.len < layout.len) |
+                    bit(Trait::least_rights, region.rights != KRP_PROBE_RIGHTS) |
+                    bit(Trait::pages, layout.at % layout.page + end > layout.page) |
+                    bit(Trait::unaligned, (layout.at + layout.skip + range.offset) % 8 != 0);
+  Access result;
+  result.wrong = region.freed                               ? "a freed region's key"
+                 : (layout.flags & KRP_LAYOUT_FOREIGN) != 0 ? "another PD's key"
+                 : !region.valid                            ? "an invalidated key"
+                 : age != 0                                 ? "the wrong key byte"
+                 : (region.rights & right) != right         ? "a key that lacks the right"
+                                                            : nullptr;
+  result.key_is_good = result.wrong == nullptr;
+  if (!result.key_is_good) return result;
+  if (range.offset < 0) result.wrong = "a range that starts before its region";
+  if (end > region.len) result.wrong = "a range that ends past its region";
+
+  const long long stop = std::min<long long>(end, region.len);
+  for (long long at = std::max(range.offset, 0LL); at < stop;) {
+    const krp_probe_range entry = krp_layout_entry(&layout, KRP_PROBE_CHUNK_MAX, layout.skip + at);
+    const auto len = static_cast<std::uint32_t>(std::min<long long>(entry.len, stop - at));
+    const std::uint32_t position = krp_probe_position(target, entry.offset);
+    Extents& allowed = result.allowed;
+    if (!allowed.empty() && allowed.back().position + allowed.back().len == position)
+      allowed.back().len += len;
+    else
+      allowed.push_back({position, len});
+    at += len;
+  }
+  return result;
+}
+
+Verbs::Access Verbs::local_access(Request& request, const krp_probe_series& series,
+                                  std::uint32_t nth) {
+  const krp_probe_step& step = program_.steps()[request.step];
+  Access all;
+  all.key_is_good = false;
+  for (std::uint32_t sge = 0; sge < series.sges; sge++) {
+    const bool other = sge % 2 != 0 && krp_step_has(&step, KRP_ARG_AND);
+    const unsigned int index = other ? step.arg[KRP_ARG_AND] : step.region;
+    const krp_probe_range range = krp_series_sge(&series, nth, sge);
+    const Access one = access(request, index, range, step.arg[KRP_ARG_LAGE],
+                              fetches(request) ? KRP_RIGHT_LOCAL_WRITE : 0);
+    append(all.allowed, one.allowed);
+    all.key_is_good |= one.key_is_good;
+    if (one.wrong) {
+      refuse(request, range.len == 0 || request.inlined ? Fate::maybe : Fate::sender,
+             fmt::format("whose local side has {}", one.wrong));
+      request.racy |= request.inlined;
+    }
+    Region& region = regions_.at(index);
+    if (request.opcode != kRead) continue;
+    region.being_read_into = true;
+    // There its data arrives as a remote write.
+    if (limits_[0].can(KRP_CAN_IWARP) &&
+        ((region.rights & KRP_RIGHT_REMOTE_WRITE) == 0 || region.layout.flags == KRP_LAYOUT_DMA))
+      refuse(request, Fate::maybe, "into a region without remote write");
+  }
+  return all;
+}
+
+Verbs::Access Verbs::receive_access(Request& request, const krp_probe_series& series,
+                                    std::uint32_t nth) {
+  const krp_probe_step& step = program_.steps()[request.step];
+  const std::uint64_t age = krp_step_has(&step, KRP_ARG_INV) ? 0 : step.arg[KRP_ARG_AGE];
+  Access all;
+  std::uint32_t left = request.len;
+  for (std::uint32_t sge = 0; sge < series.sges; sge++) {
+    krp_probe_range range = krp_series_sge(&series, nth, sge);
+    if (access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE).wrong)
+      refuse(request, Fate::maybe, "whose receive is wrong where it is not used");
+    range.len = std::min(range.len, left);
+    left -= range.len;
+    const Access used = access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE);
+    append(all.allowed, used.allowed);
+    if (used.wrong && range.len != 0)
+      refuse(request, Fate::receiver, fmt::format("whose receive has {}", used.wrong));
+  }
+  if (left != 0) refuse(request, Fate::too_long, "that is longer than its receive");
+  request.traits |= bit(Trait::receive_sges, series.sges > 1);
+  return all;
+}
+
+Verbs::Access Verbs::remote_access(Request& request, krp_probe_range range) {
+  const krp_probe_step& step = program_.steps()[request.step];
+  const krp_probe_layout& layout = regions_.at(step.remote).layout;
+  const bool atomic = request.opcode == kAdd || request.opcode == kSwap;
+  const std::uint32_t right = atomic                    ? KRP_RIGHT_ATOMIC
+                              : request.opcode == kRead ? KRP_RIGHT_REMOTE_READ
+                                                        : KRP_RIGHT_REMOTE_WRITE;
+  Access result = access(request, step.remote, range, step.arg[KRP_ARG_AGE], right);
+  if (layout.flags == KRP_LAYOUT_DMA) result = {{}, "the local DMA key", false};
+  if (step.arg[KRP_ARG_FAR] != 0) result = {{}, "an address 4 GiB past its region", false};
+  if (atomic && (krp_layout_iova(&layout) + range.offset) % 8 != 0) {
+    request.lax |= result.wrong != nullptr;
+    refuse(request, Fate::misaligned, "at an unaligned address");
+  }
+  if (result.wrong) {
+    refuse(request, range.len == 0 ? Fate::maybe : Fate::responder,
+           fmt::format("whose remote side has {}", result.wrong));
+  }
+  return result;
+}
+
+void Verbs::add_transfer(Chain& chain, std::size_t index, std::uint32_t nth) {
+  const krp_probe_step& step = program_.steps()[index];
+  const std::uint32_t local_len = regions_.at(step.region).len;
+  const std::uint32_t remote_len = regions_.at(step.remote).len;
+  const krp_probe_series here = krp_step_series(&step, false, local_len, remote_len);
+  const krp_probe_series there = krp_step_series(&step, true, local_len, remote_len);
+  const krp_probe_range local = krp_series_request(&here, nth);
+  const krp_probe_range remote = krp_series_request(&there, nth);
+
+  Request request = begin(chain, index, opcode_of(step));
+  request.len = local.len;
+  request.operand = step.arg[KRP_ARG_VALUE];
+  request.miss = step.arg[KRP_ARG_MISS];
+  const std::array ends{address(step.region, local.offset), address(step.remote, remote.offset)};
+  request.words += fmt::format(" of {} bytes from {} to {}", local.len, ends.at(fetches(request)),
+                               ends.at(!fetches(request)));
+  request.traits |= bit(Trait::empty, local.len == 0) | bit(Trait::packets, local.len > 1024) |
+                    bit(Trait::large, local.len >= 65536) | bit(Trait::sges, here.sges > 1) |
+                    bit(Trait::odd_length, local.len % 4 != 0) |
+                    bit(Trait::many_sges, here.sges > 4);
+
+  const Access ours = local_access(request, here, nth);
+  const bool wrong_here = request.fate == Fate::sender;
+  Request elsewhere = request;
+  elsewhere.fate = Fate::success;
+  const Access theirs = request.opcode == kSend ? receive_access(elsewhere, there, nth)
+                                                : remote_access(elsewhere, remote);
+  request.traits = elsewhere.traits;
+  if (elsewhere.fate != Fate::success) {
+    // Either end may be the first to notice.
+    request.lax = elsewhere.lax || wrong_here;
+    refuse(request, elsewhere.fate, elsewhere.why);
+  }
+  const Access& source = fetches(request) ? theirs : ours;
+  request.from = source.allowed;
+  if (source.key_is_good || request.inlined)
+    request.to = (fetches(request) ? ours : theirs).allowed;
+
+  request.has_receive = krp_step_needs_receive(&step);
+  request.receive_value = request.opcode == kWrite ? kReceiveImmediate : kReceive;
+  if (step.arg[KRP_ARG_IMM] != 0)
+    request.receive_value |= KRP_WC_IMM | std::uint64_t{krp_step_imm(index)} << 32;
+  if (krp_step_has(&step, KRP_ARG_INV)) {
+    const std::uint64_t region = step.arg[KRP_ARG_INV];
+    const bool sends = request.opcode == kSend;
+    request.traits |= bit(Trait::invalidating);
+    request.receive_value |= KRP_WC_INV | (region % KRP_PROBE_REGIONS + 1) << 32;
+    invalidate(request, region, sends ? step.arg[KRP_ARG_AGE] : 0,
+               sends ? Fate::receiver : Fate::sender);
+  }
+  mark_races(chain, request);
+  chain.requests.push_back(request);
+}
+
+void Verbs::add(Chain& chain, std::size_t index, std::uint32_t mapped) {
+  const krp_probe_step& step = program_.steps()[index];
+  Region& region = regions_.at(step.region);
+  if (step.arg[KRP_ARG_FENCE] != 0)
+    for (Region& each : regions_) each.being_read_into = false;
+
+  if (krp_step_transfers(&step)) {
+    for (std::uint32_t nth = 0; nth < step.arg[KRP_ARG_N]; nth++) add_transfer(chain, index, nth);
+  } else if (step.verb >= KRP_DO_REG && step.verb <= KRP_DO_GLOBAL) {
+    add_registration(chain, index, mapped);
+  } else if (step.verb == KRP_DO_INV) {
+    Request request = begin(chain, index, kInvalidate);
+    request.target = at_target(step.region);
+    chain.unordered |= region.being_read_into;
+    invalidate(request, step.region, step.arg[KRP_ARG_AGE], Fate::key_operation);
+    chain.requests.push_back(request);
+  } else if (step.verb == KRP_DO_FREE) {
+    region.freed = true;
+    region.valid = false;
+    region.registrations = 0;
+  } else if (step.verb == KRP_DO_DRAIN) {
+    chain.drains = true;
+    chain.requests.push_back(begin(chain, index, kWrite));
+    chain.requests.back().words = "drain's marker";
+    for (Request& request : chain.requests) request.traits |= bit(Trait::draining);
+  }
+}
+
+void Verbs::end_turn(Chain& chain, std::size_t last_step) {
+  for (Region& region : regions_) region.being_read_into = false;
+  if (!program_.steps()[last_step].barrier) return;
+  Request barrier{.step = last_step, .words = "SEND of 8 bytes that ends the turn", .len = 8};
+  // If it goes wrong, then likely because of what came before.
+  barrier.traits = chain.requests.empty() ? bit(Trait::send) : chain.requests.back().traits;
+  barrier.has_receive = true;
+  barrier.receive_value = kReceive;
+  chain.requests.push_back(barrier);
+}
+
+}  // namespace krping::check

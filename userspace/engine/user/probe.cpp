@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/user/probe.hpp"
+
+#include <arpa/inet.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "engine/user/end.hpp"
+
+extern "C" {
+#include "../../../kmod/portable/run/probe.h"
+}
+
+namespace krping::user {
+namespace {
+
+static_assert(sizeof(krp_probe_sge) == sizeof(ibv_sge) && KRP_PROBE_FENCE == IBV_SEND_FENCE &&
+              KRP_PROBE_SIGNALED == IBV_SEND_SIGNALED && KRP_PROBE_INLINE == IBV_SEND_INLINE &&
+              KRP_PROBE_SOLICITED == IBV_SEND_SOLICITED &&
+              KRP_RIGHT_ATOMIC == IBV_ACCESS_REMOTE_ATOMIC);
+
+// A failed completion's opcode cannot be trusted, so its id tells the queue.
+constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
+constexpr std::size_t kNote = 8;
+
+using Srq = Handle<ibv_srq, ibv_destroy_srq>;
+
+// The data link owns the queue pair, and is closed first.
+struct Rig {
+  Handle<u8, std::free> arena;
+  memory::Pd pd;
+  Cq cq;
+  Srq srq;
+  memory::Mr note;
+  std::array<memory::Mr, KRP_PROBE_REGIONS> regions;
+  ibv_qp* qp = nullptr;
+};
+
+Rig& rig_of(const krp_probe* probe) { return *static_cast<Rig*>(probe->rig); }
+Connection& control_of(const krp_probe* probe) { return Connection::of(&probe->end->first); }
+
+// Providers return an errno of either sign, or -1 and set errno.
+int errno_of(int ret) { return ret == -1 ? errno : std::abs(ret); }
+int last_errno() { return errno != 0 ? errno : EIO; }
+
+void describe(krp_probe* probe) {
+  const Device& device = control_of(probe).device();
+  const ibv_device_attr& attr = device.attr;
+  u64* limit = probe->limit;
+  limit[KRP_LIMIT_CAN] = (device.is_iwarp() ? KRP_CAN_IWARP : 0) |
+                         (attr.atomic_cap != IBV_ATOMIC_NONE ? KRP_CAN_ATOMIC : 0);
+  limit[KRP_LIMIT_SEND_SGES] = limit[KRP_LIMIT_RECV_SGES] = attr.max_sge;
+  limit[KRP_LIMIT_READ_SGES] = attr.max_sge_rd;
+  limit[KRP_LIMIT_WRS] = attr.max_qp_wr;
+  limit[KRP_LIMIT_CQES] = attr.max_cqe;
+  limit[KRP_LIMIT_SRQ_WRS] = attr.max_srq != 0 ? attr.max_srq_wr : 0;
+  limit[KRP_LIMIT_MRS] = attr.max_mr;
+  limit[KRP_LIMIT_READS] = attr.max_qp_init_rd_atom;
+  limit[KRP_LIMIT_REGION] = attr.max_mr_size;
+  limit[KRP_LIMIT_MESSAGE] = device.port.max_msg_sz != 0 ? device.port.max_msg_sz : 1U << 31;
+}
+
+Srq make_srq(const Rig& rig, std::uint32_t depth, std::uint32_t sges) {
+  ibv_srq_init_attr attr{.attr = {.max_wr = depth, .max_sge = sges}};
+  return Srq(ibv_create_srq(rig.pd.get(), &attr));
+}
+
+Cq make_cq(const krp_probe* probe, std::uint32_t entries) {
+  return Cq(ibv_create_cq(control_of(probe).device().context, static_cast<int>(entries), nullptr,
+                          nullptr, 0));
+}
+
+int create(krp_probe* probe) {
+  return guarded(probe->end, [probe] {
+    const krp_probe_setup& setup = probe->setup;
+    probe->rig = new Rig;
+    probe->must_spin = true;
+    Rig& rig = rig_of(probe);
+    rig.pd.reset(ibv_alloc_pd(control_of(probe).device().context));
+    if (!rig.pd) throw call_failed("make a protection domain");
+    rig.cq = make_cq(probe, setup.depth + 2);
+    if (!rig.cq) throw call_failed("make a completion queue");
+    if ((setup.flags & KRP_SETUP_SRQ) != 0) {
+      rig.srq = make_srq(rig, setup.depth, setup.sges);
+      if (!rig.srq) throw call_failed("make a shared receive queue");
+    }
+
+    const u64 most = krp_spec_of(probe->end)->max_mem;
+    if (most != 0 && setup.memory > most)
+      throw Error(ENOMEM,
+                  "the probe needs more memory than max_mem=", "raise the server's max_mem=");
+    rig.arena.reset(static_cast<u8*>(std::aligned_alloc(setup.chunk, setup.memory + setup.chunk)));
+    if (!rig.arena) throw std::bad_alloc();
+    u8* note = rig.arena.get() + setup.memory;
+    std::memset(note, 0, kNote);
+    rig.note.reset(ibv_reg_mr(rig.pd.get(), note, kNote, IBV_ACCESS_LOCAL_WRITE));
+    if (!rig.note) throw call_failed("register memory");
+    probe->note = {reinterpret_cast<std::uintptr_t>(note), kNote, rig.note->lkey};
+    probe->memory = rig.arena.get();
+  });
+}
+
+int create_qp(krp_probe* probe, u32 inline_bytes) {
+  const krp_probe_setup& setup = probe->setup;
+  const bool client = krp_is_client(probe->end);
+  Rig& rig = rig_of(probe);
+  ibv_qp_init_attr attr{};
+  attr.send_cq = attr.recv_cq = rig.cq.get();
+  attr.srq = rig.srq.get();
+  attr.cap = client ? ibv_qp_cap{setup.depth, 2, setup.sges, 1, inline_bytes}
+                    : ibv_qp_cap{2, setup.depth, 1, setup.sges, 0};
+  attr.qp_type = IBV_QPT_RC;
+  attr.sq_sig_all = (setup.flags & KRP_SETUP_SIGNAL_ALL) != 0 ? 1 : 0;
+  int err = 0;
+  const int failure = guarded(probe->end, [&] {
+    rig.qp = Connection::of(&probe->end->second).create_probe_qp(rig.pd.get(), attr);
+    if (!rig.qp) err = last_errno();
+  });
+  probe->limit[KRP_LIMIT_INLINE] = attr.cap.max_inline_data;
+  return failure != 0 ? failure : err;
+}
+
+int map(krp_probe* probe, u32 index, u32 rights, krp_observation* seen) {
+  krp_probe_region& region = probe->region[index];
+  const krp_probe_layout& layout = region.layout;
+  Rig& rig = rig_of(probe);
+  const bool foreign = (layout.flags & KRP_LAYOUT_FOREIGN) != 0;
+  memory::Mr& mr = rig.regions.at(index);
+  if (mr) return krp_probe_cannot(probe, "maps a region anew only once it is freed");
+
+  region.addr = krp_layout_iova(&layout);
+  seen->code = KRP_CALL_ALLOC;
+  mr.reset(ibv_reg_mr_iova2(foreign ? control_of(probe).pd() : rig.pd.get(),
+                            probe->memory + layout.base + layout.at, layout.len, region.addr,
+                            rights));
+  if (!mr && errno == ENOMEM)
+    return krp_fail(probe->end, -ENOMEM, "raise ulimit -l", "cannot pin %u bytes", layout.len);
+  if (!mr && errno == EOPNOTSUPP)
+    return krp_probe_cannot(probe, "cannot choose a region's address");
+  if (!mr) return last_errno();
+  region.lkey = mr->lkey;
+  region.rkey = mr->rkey;
+  seen->len = layout.len;
+  return 0;
+}
+
+int release(krp_probe* probe, u32 index) {
+  ibv_mr* mr = rig_of(probe).regions.at(index).release();
+  return mr ? errno_of(ibv_dereg_mr(mr)) : 0;
+}
+
+void translate(const krp_probe_wr& from, ibv_send_wr& to) {
+  constexpr std::array kOpcodes{IBV_WR_RDMA_WRITE,
+                                IBV_WR_RDMA_WRITE_WITH_IMM,
+                                IBV_WR_RDMA_READ,
+                                IBV_WR_RDMA_READ,
+                                IBV_WR_SEND,
+                                IBV_WR_SEND_WITH_IMM,
+                                IBV_WR_SEND_WITH_INV,
+                                IBV_WR_ATOMIC_FETCH_AND_ADD,
+                                IBV_WR_ATOMIC_CMP_AND_SWP};
+  to.opcode = kOpcodes.at(from.opcode);
+  to.send_flags = from.flags;
+  if (from.opcode == KRP_PROBE_SEND_INV)
+    to.invalidate_rkey = from.key;
+  else
+    to.imm_data = htonl(from.key);
+  if (from.opcode == KRP_PROBE_ADD || from.opcode == KRP_PROBE_CAS)
+    to.wr.atomic = {from.remote_addr, from.compare_add, from.swap, from.rkey};
+  else
+    to.wr.rdma = {from.remote_addr, from.rkey};
+}
+
+template <typename Wr>
+int post(krp_probe* probe, const krp_probe_wr* from, u32 count, u32* posted, const auto& fill,
+         const auto& verb) {
+  int err = 0;
+  const int failure = guarded(probe->end, [&] {
+    std::vector<Wr> chain(count);
+    for (u32 i = 0; i < count; i++) {
+      chain[i].wr_id = from[i].id;
+      chain[i].next = i + 1 < count ? &chain[i + 1] : nullptr;
+      chain[i].sg_list = reinterpret_cast<ibv_sge*>(from[i].sge);
+      chain[i].num_sge = static_cast<int>(from[i].sges);
+      fill(from[i], chain[i]);
+    }
+    Wr* bad = nullptr;
+    err = errno_of(verb(chain.data(), &bad));
+    if (err != 0) *posted = bad ? static_cast<u32>(bad - chain.data()) : 0;
+  });
+  return failure != 0 ? failure : err;
+}
+
+int post_send(krp_probe* probe, const krp_probe_wr* wr, u32 count, u32* posted) {
+  return post<ibv_send_wr>(probe, wr, count, posted, translate, [probe](auto* chain, auto** bad) {
+    return ibv_post_send(rig_of(probe).qp, chain, bad);
+  });
+}
+
+int post_recv(krp_probe* probe, const krp_probe_wr* wr, u32 count, u32* posted) {
+  const Rig& rig = rig_of(probe);
+  return post<ibv_recv_wr>(
+      probe, wr, count, posted,
+      [](const krp_probe_wr& /*from*/, ibv_recv_wr& to) { to.wr_id |= kReceive; },
+      [&rig](auto* chain, auto** bad) {
+        return rig.srq ? ibv_post_srq_recv(rig.srq.get(), chain, bad)
+                       : ibv_post_recv(rig.qp, chain, bad);
+      });
+}
+
+bool poll(krp_probe* probe, krp_probe_wc* done) {
+  const Rig& rig = rig_of(probe);
+  ibv_wc wc{};
+  if (ibv_poll_cq(rig.cq.get(), 1, &wc) != 1) return false;
+  const bool immediate = (wc.wc_flags & IBV_WC_WITH_IMM) != 0;
+  *done = {.id = static_cast<u32>(wc.wr_id),
+           .is_recv = (wc.wr_id & kReceive) != 0,
+           .status = static_cast<u8>(wc.status),
+           .flags = static_cast<u16>((wc.opcode & KRP_WC_OPCODE) | (immediate ? KRP_WC_IMM : 0) |
+                                     ((wc.wc_flags & IBV_WC_WITH_INV) != 0 ? KRP_WC_INV : 0) |
+                                     (wc.qp_num != rig.qp->qp_num ? KRP_WC_OTHER_QP : 0)),
+           .len = wc.byte_len,
+           .key = immediate ? ntohl(wc.imm_data) : wc.invalidated_rkey};
+  return true;
+}
+
+int to_error(krp_probe* probe) {
+  ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
+  return errno_of(ibv_modify_qp(rig_of(probe).qp, &attr, IBV_QP_STATE));
+}
+
+int make(krp_probe* probe, krp_make what, u32 count, u32 /*pages*/) {
+  const Rig& rig = rig_of(probe);
+  if (what == KRP_MAKE_CQ) return make_cq(probe, count) ? 0 : last_errno();
+  if (what == KRP_MAKE_SRQ) return make_srq(rig, count, 1) ? 0 : last_errno();
+  ibv_qp_init_attr attr{};
+  attr.send_cq = attr.recv_cq = rig.cq.get();
+  attr.cap = {count, count, 1, 1, 0};
+  attr.qp_type = IBV_QPT_RC;
+  return Qp(ibv_create_qp(rig.pd.get(), &attr)) ? 0 : last_errno();
+}
+
+}  // namespace
+
+const krp_probe_ops& probe_ops() {
+  static const krp_probe_ops ops{
+      .describe = describe,
+      .create = create,
+      .create_qp = create_qp,
+      .disconnect = [](krp_probe* /*probe*/) {},
+      .destroy = [](krp_probe* probe) { delete &rig_of(probe); },
+      .map = map,
+      .renew = nullptr,
+      .release = release,
+      .post_send = post_send,
+      .post_recv = post_recv,
+      .poll = poll,
+      .to_error = to_error,
+      .make = make,
+      .sync = [](krp_probe* /*probe*/, bool /*for_cpu*/) {},
+  };
+  return ops;
+}
+
+}  // namespace krping::user
