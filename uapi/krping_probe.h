@@ -126,7 +126,8 @@ struct krp_probe_setup {
 #define KRP_LAYOUT_MISPOST	0x08	/* and yet registered through our queue pair */
 #define KRP_LAYOUT_DMA		0x10
 #define KRP_LAYOUT_GLOBAL	0x20
-#define KRP_LAYOUT_ALL		0x3f
+#define KRP_LAYOUT_IOVA		0x40	/* without it, userspace keeps its own address */
+#define KRP_LAYOUT_ALL		0x7f
 
 /*
  * Segments of @seg bytes, @hole apart, from @base of the memory on. The list

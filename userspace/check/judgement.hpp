@@ -33,6 +33,7 @@ std::optional<Verdict> verdict_named(std::string_view name);
   ROW(above_4g, "an address from 2^32 on") \
   ROW(bit_63, "an address from 2^63 on") \
   ROW(crossing, "a region across a multiple of 2^31") \
+  ROW(chosen_address, "a region address of the consumer's choice") \
   ROW(inlined, "inline data") \
   ROW(immediate, "immediate data") \
   ROW(invalidating, "invalidation") \

@@ -14,6 +14,8 @@ namespace {
 
 using Seen = std::vector<krp_observation>;
 
+constexpr Traits kWithoutBytes = bit(Trait::reg) | bit(Trait::inv) | bit(Trait::empty);
+
 struct List {
   std::vector<std::uint32_t> ends;  // of each entry, in bytes from the list's start
   bool has_gap = false;
@@ -178,9 +180,9 @@ TurnResult Model::take_turn(std::size_t first, std::size_t last, const Seen& see
   TurnResult result = judge_turn({program_, chain, seen, last, idle_receives_,
                                   limits_[0][KRP_LIMIT_SEED], limits_[0].can(KRP_CAN_IWARP)});
   if (!result.breach && !result.is_last)
-    // That a layout can be registered says nothing yet about the bytes that go through it.
+    // A request that moves no bytes says nothing about those that do.
     for (const Request& request : chain.requests)
-      judgement_.cleared.insert(request.opcode == kRegister ? bit(Trait::reg) : request.traits);
+      judgement_.cleared.insert(request.len != 0 ? request.traits : request.traits & kWithoutBytes);
   return result;
 }
 

@@ -84,6 +84,7 @@ Traits Verbs::traits_of(const krp_probe_layout& layout, bool target) const {
              apart && (layout.seg % layout.page != 0 || layout.hole % layout.page != 0)) |
          bit(Trait::large_pages, layout.page != 4096) |
          bit(Trait::odd_entries, layout.seg != layout.page) |
+         bit(Trait::chosen_address, (layout.flags & KRP_LAYOUT_IOVA) != 0) |
          bit(Trait::zero_address, first < layout.page) |
          bit(Trait::bit_31, ((first | last) & k2G) != 0) | bit(Trait::above_4g, last >= 2 * k2G) |
          bit(Trait::bit_63, last >> 63 != 0) | bit(Trait::crossing, first / k2G != last / k2G) |
@@ -162,8 +163,10 @@ void Verbs::invalidate(Request& request, unsigned int index, std::uint64_t age, 
 
 std::string Verbs::address(unsigned int index, long long offset) const {
   const krp_probe_layout& layout = regions_.at(index).layout;
-  if (!krp_layout_is_raw(&layout)) return fmt::format("{:#x}", krp_layout_iova(&layout) + offset);
   const Limits& limits = limits_.at(at_target(index));
+  if (!limits.can(KRP_CAN_KERNEL) && (layout.flags & KRP_LAYOUT_IOVA) == 0)
+    return fmt::format("offset {}", offset);
+  if (!krp_layout_is_raw(&layout)) return fmt::format("{:#x}", krp_layout_iova(&layout) + offset);
   const char* key = layout.flags == KRP_LAYOUT_DMA ? "the local DMA key" : "the global key";
   if (!limits.can(KRP_CAN_DMA)) return key;
   return fmt::format("{} (within {:#x} to {:#x})", key, limits[KRP_LIMIT_DMA_FIRST],

@@ -157,6 +157,7 @@ int krp_probe_build(struct krp_link *link)
 	u32 bytes = probe->setup.inline_bytes;
 	int ret;
 
+	krp_conn_describe(link);
 	/* Its completions are the probe's to poll. */
 	link->broken = true;
 	while ((ret = probe->ops->create_qp(probe, bytes)) > 0 && bytes)
@@ -214,8 +215,9 @@ static int check_layout(struct krp_probe *probe, const struct krp_probe_layout *
 		return krp_fail(probe->end, -EPERM, "start that end itself with mem_mode=dma_mr",
 				"a probe cannot turn on the global key, which opens all memory");
 	if (!krp_probe_can(probe, KRP_CAN_KERNEL))
-		return (layout->flags & ~KRP_LAYOUT_FOREIGN) || layout->hole || layout->skip ||
-		       layout->page != 4096 || layout->pages < krp_layout_pages(layout) ?
+		return (layout->flags & ~(KRP_LAYOUT_FOREIGN | KRP_LAYOUT_IOVA)) ||
+		       layout->hole || layout->skip || layout->page != 4096 ||
+		       layout->pages < krp_layout_pages(layout) ?
 		       krp_probe_cannot(probe, "has no page lists or DMA keys") : 0;
 	if (krp_layout_is_raw(layout))
 		return 0;

@@ -63,6 +63,7 @@ static void describe_layout(struct krp_probe_step *step)
 		.iova_high = iova >> 32,
 		.iova_low = iova,
 		.flags = (arg[KRP_ARG_BACK] ? KRP_LAYOUT_BACK : 0) |
+			 (krp_step_has(step, KRP_ARG_IOVA) ? KRP_LAYOUT_IOVA : 0) |
 			 (arg[KRP_ARG_GAPS] ? KRP_LAYOUT_GAPS : 0) |
 			 (arg[KRP_ARG_FOREIGN] ? KRP_LAYOUT_FOREIGN : 0) |
 			 (arg[KRP_ARG_MISPOST] ? KRP_LAYOUT_FOREIGN | KRP_LAYOUT_MISPOST : 0) |

@@ -7,9 +7,10 @@ namespace {
 
 void add_limits(List& list) {
   const auto make = [&](const char* what, krp_limit limit, std::uint64_t cap) {
-    list.probe(fmt::format("limits/{}", what),
-               fmt::format("make:what={}:n={}", what, list.most(limit, cap)),
-               unless(list.device.limits[limit] != 0, "the device advertises none"));
+    list.probe(
+        fmt::format("limits/{}", what),
+        fmt::format("make:what={}:n={}", what, list.most(limit, cap)),
+        unless(list.device.limits[limit] != 0, "the device advertises no shared receive queues"));
   };
   make("cq", KRP_LIMIT_CQES, 65536);
   make("qp", KRP_LIMIT_WRS, 32768);

@@ -28,7 +28,7 @@ void add_sizes(List& list, const std::string& op) {
 
 void add_sges(List& list, const std::string& op) {
   const auto most = list.most(op == "read" ? KRP_LIMIT_READ_SGES : KRP_LIMIT_SEND_SGES, 64);
-  std::string steps = "reg:a:len=40K/reg:b:len=40K:iova=0x50000000/reg:x:len=40K";
+  std::string steps = "reg:a:len=40K/reg:b:len=40K/reg:x:len=40K";
   std::uint64_t last = 1;
   for (const std::uint64_t sges : {2UL, 3UL, 4UL, 5UL, most / 2 + 1, most - 1, most}) {
     if (sges <= last || sges > most) continue;

@@ -130,11 +130,12 @@ int map(krp_probe* probe, u32 index, u32 rights, krp_observation* seen) {
   memory::Mr& mr = rig.regions.at(index);
   if (mr) return krp_probe_cannot(probe, "maps a region anew only once it is freed");
 
-  region.addr = krp_layout_iova(&layout);
+  u8* start = probe->memory + layout.base + layout.at;
+  region.addr = (layout.flags & KRP_LAYOUT_IOVA) != 0 ? krp_layout_iova(&layout)
+                                                      : reinterpret_cast<std::uintptr_t>(start);
   seen->code = KRP_CALL_ALLOC;
-  mr.reset(ibv_reg_mr_iova2(foreign ? control_of(probe).pd() : rig.pd.get(),
-                            probe->memory + layout.base + layout.at, layout.len, region.addr,
-                            rights));
+  mr.reset(ibv_reg_mr_iova2(foreign ? control_of(probe).pd() : rig.pd.get(), start, layout.len,
+                            region.addr, rights));
   if (!mr && errno == ENOMEM)
     return krp_fail(probe->end, -ENOMEM, "raise ulimit -l", "cannot pin %u bytes", layout.len);
   if (!mr && errno == EOPNOTSUPP)
