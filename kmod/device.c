@@ -16,7 +16,7 @@ struct known_device {
 
 static LIST_HEAD(devices);
 static DEFINE_MUTEX(devices_lock);
-static struct ib_client client;
+static struct ib_client krp_client;
 
 static int add_device(struct ib_device *dev)
 {
@@ -25,7 +25,7 @@ static int add_device(struct ib_device *dev)
 	if (!known)
 		return -ENOMEM;
 	known->dev = dev;
-	ib_set_client_data(dev, &client, known);
+	ib_set_client_data(dev, &krp_client, known);
 	mutex_lock(&devices_lock);
 	list_add_tail(&known->node, &devices);
 	mutex_unlock(&devices_lock);
@@ -43,7 +43,7 @@ static void remove_device(struct ib_device *dev, void *data)
 	krp_free(known);
 }
 
-static struct ib_client client = {
+static struct ib_client krp_client = {
 	.name = "krping",
 	.add = add_device,
 	.remove = remove_device,
@@ -51,12 +51,12 @@ static struct ib_client client = {
 
 int krp_devices_init(void)
 {
-	return ib_register_client(&client);
+	return ib_register_client(&krp_client);
 }
 
 void krp_devices_exit(void)
 {
-	ib_unregister_client(&client);
+	ib_unregister_client(&krp_client);
 }
 
 int krp_for_each_port(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
@@ -135,7 +135,8 @@ int krp_device_check_namespace(struct krp_run *run, struct ib_device *dev, bool 
 		return 0;
 	return krp_fail(&run->end, -EOPNOTSUPP,
 			"run it in the host's network namespace; on siw, krpingctl --engine user works here",
-			"%s cannot do this in this network namespace: %s", dev_name(&dev->dev), why);
+			"%s cannot do this in this network namespace: %s", dev_name(&dev->dev),
+			why);
 }
 
 u32 krp_device_page_size(const struct ib_device *dev)

@@ -238,12 +238,11 @@ static int socket_event(struct notifier_block *block, unsigned long event, void 
 {
 	const struct netlink_notify *closed = data;
 	struct krp_run *run;
-	unsigned long id;
 
 	if (event != NETLINK_URELEASE || closed->protocol != NETLINK_GENERIC)
 		return NOTIFY_DONE;
 	mutex_lock(&krp_runs_lock);
-	krp_for_each_run(run, id) {
+	krp_for_each_run(run) {
 		if (run->portid != closed->portid || run->net_cookie != closed->net->net_cookie)
 			continue;
 		run->portid = 0;

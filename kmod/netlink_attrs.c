@@ -181,7 +181,8 @@ int krp_nla_put_port(struct sk_buff *skb, struct ib_device *dev, u32 port)
 
 	full = !nest || nla_put_string(skb, KRP_DEV_A_NAME, dev_name(&dev->dev)) ||
 	       nla_put_u32(skb, KRP_DEV_A_PORT, port) ||
-	       nla_put_u64_64bit(skb, KRP_DEV_A_CAP_FLAGS, attrs->device_cap_flags, KRP_DEV_A_PAD) ||
+	       nla_put_u64_64bit(skb, KRP_DEV_A_CAP_FLAGS, attrs->device_cap_flags,
+				 KRP_DEV_A_PAD) ||
 	       nla_put_u64_64bit(skb, KRP_DEV_A_KERNEL_CAP_FLAGS, attrs->kernel_cap_flags,
 				 KRP_DEV_A_PAD) ||
 	       nla_put_u32(skb, KRP_DEV_A_MAX_REG_PAGES, attrs->max_fast_reg_page_list_len) ||

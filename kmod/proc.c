@@ -24,10 +24,9 @@ static bool stop_signal_pending(void)
 {
 	sigset_t pending;
 
-	spin_lock_irq(&current->sighand->siglock);
+	/* No lock: a signal that this misses leaves signal_pending() set, and we look again. */
 	sigorsets(&pending, &current->pending.signal, &current->signal->shared_pending.signal);
 	sigandnsets(&pending, &pending, &current->blocked);
-	spin_unlock_irq(&current->sighand->siglock);
 	return sigtestsetmask(&pending, sigmask(SIGINT) | sigmask(SIGTERM) | sigmask(SIGHUP) |
 					sigmask(SIGQUIT) | sigmask(SIGKILL));
 }
@@ -71,7 +70,11 @@ static int outcome(const struct krp_run *run)
 
 static ssize_t runs_write(struct file *file, const char __user *from, size_t len, loff_t *pos)
 {
-	struct krp_caller caller = { .net = current->nsproxy->net_ns, .capable = may, .data = file };
+	struct krp_caller caller = {
+		.net = current->nsproxy->net_ns,
+		.capable = may,
+		.data = file,
+	};
 	/* One byte past the limit is enough for the parser to refuse it. */
 	size_t taken = min_t(size_t, len, KRP_OPTIONS_MAX + 1);
 	struct krp_run *run;
@@ -113,10 +116,9 @@ static int runs_show(struct seq_file *m, void *unused)
 {
 	unsigned int position = 0;
 	struct krp_run *run;
-	unsigned long id;
 
 	mutex_lock(&krp_runs_lock);
-	krp_for_each_run(run, id)
+	krp_for_each_run(run)
 		if (!run->finished)
 			show_live(m, run, ++position);
 	mutex_unlock(&krp_runs_lock);
@@ -139,13 +141,12 @@ static const struct proc_ops runs_ops = {
 static int results_show(struct seq_file *m, void *unused)
 {
 	struct krp_run *run;
-	unsigned long id;
 
 	mutex_lock(&krp_runs_lock);
 	list_for_each_entry(run, &krp_history, history)
 		if (!seq_has_overflowed(m))
 			krp_report_show(m, run);
-	krp_for_each_run(run, id)
+	krp_for_each_run(run)
 		if (run->stuck && !run->finished)
 			krp_report_show(m, run);
 	mutex_unlock(&krp_runs_lock);

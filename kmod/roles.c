@@ -177,8 +177,8 @@ static void loop_back(struct krp_run *run)
 
 	/* A server that fails before or after the exchange of results cannot say so there. */
 	theirs = &child->result.failure;
-	if (theirs->certainty == KRP_CERTAIN_CAUSE && theirs->err != -ECANCELED &&
-	    theirs->end != KRP_ROLE_CLIENT &&
+	if (theirs->err && theirs->err != -ECANCELED && theirs->end != KRP_ROLE_CLIENT &&
+	    (theirs->certainty == KRP_CERTAIN_CAUSE || failure->err == -ECONNRESET) &&
 	    (!failure->err || !krp_heard(&run->end, KRP_MSG_RESULT)) && !READ_ONCE(run->stop))
 		*failure = *theirs;
 	krp_run_put(child);

@@ -18,7 +18,7 @@ static unsigned int max_runs = 1024;
 module_param(max_runs, uint, 0644);
 MODULE_PARM_DESC(max_runs, "Most threads at once: one for each end and each persistent server");
 
-DEFINE_MUTEX(krp_runs_lock);
+DEFINE_MUTEX(krp_runs_lock);	/* the table, and what struct krp_run says */
 LIST_HEAD(krp_history);
 
 /* Live runs and the history, by id. All of this is under krp_runs_lock. */
@@ -283,11 +283,10 @@ int krp_runs_init(void)
 void krp_runs_shutdown(void)
 {
 	struct krp_run *run;
-	unsigned long id;
 
 	mutex_lock(&krp_runs_lock);
 	closed = true;
-	krp_for_each_run(run, id)
+	krp_for_each_run(run)
 		krp_run_stop_locked(run, -ESHUTDOWN);
 	mutex_unlock(&krp_runs_lock);
 

@@ -80,7 +80,7 @@ void krp_run_put(struct krp_run *run);
 
 /* The run with the least id from *@id on. Under krp_runs_lock. */
 struct krp_run *krp_run_next(unsigned long *id);
-#define krp_for_each_run(run, id) for ((id) = 0; ((run) = krp_run_next(&(id))); (id)++)
+#define krp_for_each_run(run) for (unsigned long id_ = 0; ((run) = krp_run_next(&id_)); id_++)
 
 void krp_run_stop(struct krp_run *run, int why);
 void krp_run_stop_locked(struct krp_run *run, int why);

@@ -172,7 +172,8 @@ static int map_for_device(struct krp_buffer *buffer)
 	while (!ret && buffer->mapped < buffer->chunks) {
 		struct scatterlist *sg = &buffer->chunk[buffer->mapped];
 		/* Whole pages, or a bounce buffer could start mid-page and leave a gap. */
-		u64 addr = ib_dma_map_page(dev, sg_page(sg), 0, PAGE_ALIGN(sg->length), buffer->dir);
+		u64 addr = ib_dma_map_page(dev, sg_page(sg), 0, PAGE_ALIGN(sg->length),
+					   buffer->dir);
 
 		if (ib_dma_mapping_error(dev, addr))
 			return krp_fail(conn->link->end, -ENOMEM,
@@ -195,7 +196,8 @@ static int make_keys(struct krp_buffer *buffer, bool raw, bool late)
 	struct krp_buf *buf = &buffer->buf;
 
 	buf->min_shift = raw ? buffer->chunk_shift : late ? conn->rw_shift : conn->region_shift;
-	buf->keys.piece = krp_calloc(krp_pieces(buf->size, buf->min_shift), sizeof(struct krp_piece));
+	buf->keys.piece = krp_calloc(krp_pieces(buf->size, buf->min_shift),
+				     sizeof(struct krp_piece));
 	return buf->keys.piece ? 0 : krp_conn_cannot(conn, "allocate a buffer", -ENOMEM);
 }
 
@@ -242,7 +244,9 @@ void krp_buffer_raw_keys(struct krp_buffer *buffer, u32 lkey, u32 rkey, u8 right
 	keys->shift = buffer->chunk_shift;
 	keys->rights = rights | KRP_RIGHT_DMA_KEY;
 	for (i = 0; i < count; i++)
-		keys->piece[i] = (struct krp_piece){ sg_dma_address(&buffer->chunk[i]), lkey, rkey };
+		keys->piece[i] = (struct krp_piece){
+			sg_dma_address(&buffer->chunk[i]), lkey, rkey
+		};
 }
 
 static void sync(struct krp_buffer *buffer, u64 offset, u64 len, bool for_cpu)

@@ -30,14 +30,16 @@ int krp_mem_check(struct krp_conn *conn)
 				why);
 	if (krp_has(end, KRP_REQ_READ_INV) && !rdma_cap_read_inv(dev, conn->id->port_num))
 		return krp_fail(end, -EOPNOTSUPP, "drop read_inv, or use an iWARP device",
-				"%s cannot run read_inv: only iWARP has READ with invalidate", name);
+				"%s cannot run read_inv: only iWARP has READ with invalidate",
+				name);
 	if (krp_has(end, KRP_REQ_SERVER_INV) &&
 	    !(dev->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS))
 		return krp_fail(end, -EOPNOTSUPP, "drop server_inv",
 				"%s cannot run server_inv: it has no SEND with invalidate", name);
 	if (spec->place && ib_uses_virt_dma(dev))
 		return krp_fail(end, -EOPNOTSUPP, "drop place=, or use a hardware device",
-				"place= cannot come true on %s: a software device does no DMA", name);
+				"place= cannot come true on %s: a software device does no DMA",
+				name);
 	return 0;
 }
 

@@ -32,7 +32,7 @@ struct krp_mem_ops {
 	const char *(*lacks)(struct ib_device *dev, u32 port);
 	/* If set, uses that it declines go to fast_reg. */
 	bool (*serves)(const struct krp_conn *conn, enum krp_use use);
-	bool raw;		/* addresses are DMA addresses, so larger chunks mean fewer pieces */
+	bool raw;		/* uses DMA addresses, so large chunks mean few pieces */
 	bool late;		/* maps for each transfer, and under the local DMA key */
 
 	/* Once for each buffer. Optional, as are the last two. */

@@ -4,9 +4,9 @@
 #include "mem.h"
 #include "trace.h"
 
-static_assert(KRP_RIGHT_LOCAL_WRITE == IB_ACCESS_LOCAL_WRITE &&
-	      KRP_RIGHT_REMOTE_WRITE == IB_ACCESS_REMOTE_WRITE &&
-	      KRP_RIGHT_REMOTE_READ == IB_ACCESS_REMOTE_READ);
+static_assert(KRP_RIGHT_LOCAL_WRITE == IB_ACCESS_LOCAL_WRITE);
+static_assert(KRP_RIGHT_REMOTE_WRITE == IB_ACCESS_REMOTE_WRITE);
+static_assert(KRP_RIGHT_REMOTE_READ == IB_ACCESS_REMOTE_READ);
 
 const char *krp_regions_lack(struct ib_device *dev, u32 port)
 {
@@ -56,7 +56,7 @@ int krp_regions_prepare(struct krp_buffer *buffer)
 	return ret;
 }
 
-static int map(struct krp_buffer *buffer, struct ib_mr *mr, u64 offset, u32 len)
+static int map_range(struct krp_buffer *buffer, struct ib_mr *mr, u64 offset, u32 len)
 {
 	struct scatterlist *first = &buffer->chunk[offset >> buffer->chunk_shift];
 	int count = krp_pieces(len, buffer->chunk_shift), mapped;
@@ -107,7 +107,7 @@ static int register_one(struct krp_buffer *buffer, u32 index, u32 len, u8 rights
 
 	/* A driver may read the MR only when the request runs. */
 	ret = krp_queue_wait(conn->link, region->ticket) ?:
-	      map(buffer, mr, (u64)index << conn->region_shift, len);
+	      map_range(buffer, mr, (u64)index << conn->region_shift, len);
 	if (ret)
 		return ret;
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));

@@ -38,7 +38,8 @@ int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
 		return 0;
 	/* The core would clamp the queue without a word. */
 	return krp_fail(link->end, -EOPNOTSUPP, "use a smaller txdepth=",
-			"rdma_rw needs %u send queue entries at this depth, and %s has %u", *entries,
+			"rdma_rw needs %u send queue entries at this depth, and %s has %u",
+			*entries,
 			dev_name(&conn->id->device->dev), most);
 }
 

@@ -3,6 +3,7 @@
 #ifndef _KRP_BASE_USER_H
 #define _KRP_BASE_USER_H
 
+#include <assert.h>
 #include <ctype.h>
 #include <endian.h>
 #include <errno.h>
@@ -21,7 +22,7 @@ typedef __u16 u16;
 typedef __u32 u32;
 typedef __u64 u64;
 
-#define __printf(a, b)	__attribute__((format(printf, a, b)))
+#define __printf(a, b)	__attribute__((__format__(__printf__, a, b)))
 #define BIT(n)		(1UL << (n))
 #define READ_ONCE(x)	__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, v) __atomic_store_n(&(x), v, __ATOMIC_RELAXED)
@@ -36,12 +37,14 @@ typedef __u64 u64;
 #define NSEC_PER_SEC	1000000000L
 
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
+/* These two order memory as the kernel's do. */
 #define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define dma_rmb()		__atomic_thread_fence(__ATOMIC_ACQUIRE)
 
 #define min_t(t, a, b)	({ t a_ = (a), b_ = (b); a_ < b_ ? a_ : b_; })
 #define max_t(t, a, b)	({ t c_ = (a), d_ = (b); c_ > d_ ? c_ : d_; })
-#define clamp_t(t, v, lo, hi)	min_t(t, max_t(t, v, lo), hi)
+#define clamp_t(t, v, lo, hi) \
+	({ t e_ = (v), f_ = (lo), g_ = (hi); e_ > g_ ? g_ : e_ < f_ ? f_ : e_; })
 
 #define cpu_to_be16	htobe16
 #define cpu_to_be32	htobe32

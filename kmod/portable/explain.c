@@ -37,32 +37,65 @@ static bool is_high(const struct krp_link *link, const struct krp_wr *wr)
 	return !link->caps.pointers && ends_above_4g(wr->req.addr, wr->req.len, wr->req.rights);
 }
 
-static int removed(struct krp_end *end)
+static int device_gone(struct krp_end *end)
 {
 	return krp_fail(end, -ENODEV, "bring the device back, and start the run again",
 			"device %s was removed", end->result->local.host.device);
 }
 
-/* iWARP completes a WRITE before the peer has accepted it. */
-static const struct krp_wr *latest_write(const struct krp_link *link)
+static bool is_transfer(const struct krp_wr *wr)
+{
+	return wr->buf && !(wr->flags & KRP_WR_MESSAGE) && wr->req.opcode != KRP_WR_RECV;
+}
+
+/* The oldest transfer in flight, or else a WRITE that iWARP completed before it was accepted. */
+static const struct krp_wr *find_suspect(const struct krp_link *link)
 {
 	const struct krp_ring *sq = &link->sq;
-	u64 back;
+	u64 i;
 
-	for (back = 1; link->caps.iwarp && back <= min_t(u64, sq->posted, 8); back++) {
-		const struct krp_wr *wr = &sq->wr[(sq->posted - back) & sq->mask];
+	for (i = sq->done; i < sq->posted; i++)
+		if (is_transfer(&sq->wr[i & sq->mask]))
+			return &sq->wr[i & sq->mask];
+	for (i = 1; link->caps.iwarp && i <= min_t(u64, sq->done, 8); i++) {
+		const struct krp_wr *wr = &sq->wr[(sq->done - i) & sq->mask];
 
-		if (wr->req.opcode == KRP_WR_WRITE && !(wr->flags & KRP_WR_MESSAGE))
+		if (is_transfer(wr) && wr->req.opcode == KRP_WR_WRITE)
 			return wr;
 	}
 	return NULL;
 }
 
-/* The connection has gone. @wr was flushed with it, if not NULL. */
+static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
+			    const struct krp_completion *done)
+{
+	const struct krp_status_info *info = krp_status_info(done ? done->status : KRP_WC_FLUSHED);
+	const struct krp_wr *suspect = find_suspect(link);
+	const char *cause = info->cause;
+	struct krp_end *end = link->end;
+
+	/* Messages and receives only go down with the rest, as does all behind a bad WRITE. */
+	if (!wr || (wr->buf && !is_transfer(wr)) ||
+	    (!wr->buf && link->caps.iwarp && suspect && done->status == KRP_WC_FLUSHED)) {
+		wr = suspect;
+		done = NULL;
+		info = krp_status_info(KRP_WC_FLUSHED);
+		cause = !wr ? "the data connection broke" :
+			"the connection broke after it was posted, so the peer likely refused it or one just before it";
+	}
+	if (!outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST))
+		return;
+	krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO, info->next, "%s",
+		    cause);
+	if (wr)
+		blame(end, wr, done);
+	end->collapsed = true;
+}
+
+/* The connection has gone. @wr ended with it, if not NULL. */
 static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 		     const struct krp_completion *done)
 {
-	const struct krp_status_info *flushed = krp_status_info(KRP_WC_FLUSHED);
 	struct krp_end *end = link->end;
 	struct krp_failure *failure = &end->result->failure;
 	struct krp_conn_status status;
@@ -70,28 +103,15 @@ static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 	link->broken = true;
 	krp_conn_status(link, &status);
 	if (status.phase == KRP_PHASE_REMOVED)
-		return removed(end);
-	if (!wr || (wr->flags & KRP_WR_MESSAGE) || wr->req.opcode == KRP_WR_RECV ||
-	    (wr->req.opcode == KRP_WR_INV && latest_write(link))) {
-		wr = latest_write(link);
-		done = NULL;
-	}
-
-	if (link != end->data) {
-		if (!failure->err) {
-			krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
-				    "the peer closed the connection, or it was lost");
-			end->collapsed = true;
-		}
-	} else if (outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST)) {
-		krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO, flushed->next,
-			    "%s", !wr ? "the data connection broke" : done ? flushed->cause :
-			    "it completed and then the connection broke, so the peer likely refused it or one just before it");
-		if (wr)
-			blame(end, wr, done);
+		return device_gone(end);
+	if (link == end->data) {
+		data_link_broke(link, wr, done);
+		failure->event = failure->event ?: status.event;
+	} else if (!failure->err) {
+		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
+			    "the peer closed the connection, or it was lost");
 		end->collapsed = true;
 	}
-	failure->event = failure->event ?: status.event;
 	return failure->err;
 }
 
@@ -110,7 +130,9 @@ int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
 	struct krp_end *end = link->end;
 
 	link->broken = true;
-	if (done->status == KRP_WC_FLUSHED)
+	/* siw gives the second status to whatever it was sending when its socket closed. */
+	if (done->status == KRP_WC_FLUSHED ||
+	    (done->status == KRP_WC_LOCAL_OPERATION && link->caps.iwarp))
 		return collapsed(link, wr, done);
 	if (outranks(end, certainty)) {
 		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : info->next,
@@ -149,7 +171,8 @@ static int refused(struct krp_end *end, const char *addr, const struct krp_conn_
 	case KRP_HELLO_BUSY:
 		return krp_fail(end, -ECONNREFUSED,
 				"try later, or start the server with persist or a higher max_clients=",
-				"the server at %s port %llu has all the clients it takes", addr, port);
+				"the server at %s port %llu has all the clients it takes", addr,
+				port);
 	case KRP_HELLO_DENIED:
 		return krp_fail(end, -ECONNREFUSED, "add this host to the server's allow=",
 				"the server at %s port %llu does not allow this host", addr, port);
@@ -189,7 +212,7 @@ int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *sta
 					   "the server turned the data connection away");
 		return refused(end, addr, status);
 	case KRP_PHASE_REMOVED:
-		return removed(end);
+		return device_gone(end);
 	case KRP_PHASE_DOWN:
 		return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, next ?: NEXT_PEER_UP,
 				   "the connection to %s ended as it was made (status %d)", addr,
@@ -271,10 +294,13 @@ bool krp_peer_left(struct krp_end *end)
 		return false;
 	if (!end->result->rping)
 		return !krp_heard(end, KRP_MSG_RESULT);
+	if (end->result->failure.status == KRP_WC_LOCAL_OPERATION)
+		return false;
 	for (;;) {
 		krp_conn_status(end->data, &status);
 		if (status.phase > KRP_PHASE_UP || krp_now() > until)
-			return status.phase == KRP_PHASE_DOWN && !status.event;
+			return status.phase == KRP_PHASE_DOWN &&
+			       status.event <= 1 + KRP_EVENT_QP_FATAL;
 		krp_engine_sleep(end, KRP_DISCONNECT_LAG_NS);
 	}
 }

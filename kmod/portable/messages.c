@@ -286,7 +286,8 @@ int krp_message_from_rping(struct krp_end *end, const void *body, size_t len)
 	u32 size;
 
 	if (len != sizeof(*in))
-		return krp_explain_protocol(end, "a message of %zu bytes, where rping sends 16", len);
+		return krp_explain_protocol(end, "a message of %zu bytes, where rping sends 16",
+					    len);
 	if (krp_is_client(end)) {
 		end->inbox.status.taken++;
 		return 0;
@@ -295,7 +296,8 @@ int krp_message_from_rping(struct krp_end *end, const void *body, size_t len)
 	if (end->inbox.keys_ready)
 		return krp_explain_protocol(end, "a descriptor out of turn");
 	if (!size || size > KRP_RPING_SIZE_MAX)
-		return krp_explain_protocol(end, "a descriptor of %u bytes, not from 1 to 16M", size);
+		return krp_explain_protocol(end, "a descriptor of %u bytes, not from 1 to 16M",
+					    size);
 	return begin_keys(end, size, KRP_PIECE_SHIFT_MAX, KRP_RIGHT_UNKNOWN) ?:
 	       take_pieces(end, in, 1);
 }

@@ -2,7 +2,7 @@
 #include "payload.h"
 
 /* Between heartbeats. */
-#define KRP_STRIDE		(1 << 20)
+#define KRP_STRIDE		(1024ULL * 1024)
 #define KRP_LANDING_NS		(100 * NSEC_PER_MSEC)
 
 struct krp_pattern krp_payload_pattern(const struct krp_end *end, bool ours, u64 round)

@@ -4,7 +4,7 @@
 #include "explain.h"
 
 /* Keeps completions coming, and the device busy, when messages are large. */
-#define KRP_BATCH_BYTES (1 << 20)
+#define KRP_BATCH_BYTES (1024ULL * 1024)
 /* Enough polls to empty the deepest queues, but not a driver's endless stream. */
 #define KRP_ROUNDS_AFTER_FAILURE 4096
 
@@ -117,8 +117,8 @@ int krp_queue_flush(struct krp_link *link)
 	return ret ? krp_explain_post(link, &sq->wr[sq->posted & sq->mask], ret) : 0;
 }
 
-static int received(struct krp_link *link, const struct krp_wr *wr,
-		    const struct krp_completion *done)
+static int take_receive(struct krp_link *link, const struct krp_wr *wr,
+			const struct krp_completion *done)
 {
 	struct krp_end *end = link->end;
 
@@ -157,7 +157,7 @@ static int complete_one(struct krp_link *link, const struct krp_completion *done
 				"the driver completed a %s twice or out of order",
 				done->is_recv ? "receive" : "send queue request");
 	advance(link, ring, ring->done + ahead + 1, may_lag(link, wr));
-	return done->is_recv ? received(link, wr, done) : 0;
+	return done->is_recv ? take_receive(link, wr, done) : 0;
 }
 
 /* Returns how many completed. */

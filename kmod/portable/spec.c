@@ -327,7 +327,8 @@ int krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine, struct k
 			 KRP_REQ_RANDOM_LEN);
 	if (!spec->mode)
 		spec->mode = krp_mode_default(engine, KRP_TEST_PING);
-	return check_read_inv(spec, engine, failure) ?: check_mode(spec, spec->mode, false, failure);
+	return check_read_inv(spec, engine, failure) ?:
+	       check_mode(spec, spec->mode, false, failure);
 }
 
 /* @client comes in as the loopback run. One string governs both ends. */

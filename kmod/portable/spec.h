@@ -8,8 +8,8 @@
 #include "failure.h"
 #include "modes.h"
 
-#define KRP_SIZE_MAX		(1ULL << 30)
-#define KRP_COUNT_MAX		(1ULL << 48)
+#define KRP_SIZE_MAX		0x40000000ULL
+#define KRP_COUNT_MAX		0x1000000000000ULL
 #define KRP_DEPTH_MAX		8192
 #define KRP_TIME_MAX_MS		(365ULL * 24 * 3600 * 1000)
 #define KRP_TIMEOUT_MIN_MS	100

@@ -7,10 +7,13 @@
 
 enum {
 	KRP_WC_SUCCESS = 0,
+	KRP_WC_LOCAL_OPERATION = 2,
 	KRP_WC_LOCAL_PROTECTION = 4,
 	KRP_WC_FLUSHED = 5,
 	KRP_WC_RETRY_EXCEEDED = 12,
 };
+
+#define KRP_EVENT_QP_FATAL 1
 
 struct krp_status_info {
 	const char *name;

@@ -3,20 +3,9 @@
 
 #define COPY_TEXT(dst, src) krp_clean_copy(dst, sizeof(dst), src, sizeof(src))
 
-#define COPY_HOST_TEXT(out, in) do {			\
-	COPY_TEXT((out)->engine, (in)->engine);		\
-	COPY_TEXT((out)->kernel, (in)->kernel);		\
-	COPY_TEXT((out)->device, (in)->device);		\
-	COPY_TEXT((out)->driver, (in)->driver);		\
-	COPY_TEXT((out)->firmware, (in)->firmware);	\
-	COPY_TEXT((out)->transport, (in)->transport);	\
-	COPY_TEXT((out)->gid, (in)->gid);		\
-	COPY_TEXT((out)->iommu, (in)->iommu);		\
-} while (0)
-
-_Static_assert(KRP_NUM_COUNTERS <= KRP_WIRE_COUNTERS, "RESULT has no room for a counter");
-_Static_assert(sizeof(struct krp_wire_header) + sizeof(struct krp_wire_result) <= KRP_WIRE_MSG_MAX,
-	       "RESULT does not fit a message");
+static_assert(KRP_NUM_COUNTERS <= KRP_WIRE_COUNTERS, "RESULT has no room for a counter");
+static_assert(sizeof(struct krp_wire_header) + sizeof(struct krp_wire_result) <= KRP_WIRE_MSG_MAX,
+	      "RESULT does not fit a message");
 
 struct krp_wire_hello krp_hello_encode(enum krp_hello_kind kind, u64 token)
 {
@@ -54,7 +43,14 @@ enum krp_hello_kind krp_hello_admit(const struct krp_hello *hello, const struct 
 
 static void host_encode(struct krp_wire_host *out, const struct krp_host *host)
 {
-	COPY_HOST_TEXT(out, host);
+	COPY_TEXT(out->engine, host->engine);
+	COPY_TEXT(out->kernel, host->kernel);
+	COPY_TEXT(out->device, host->device);
+	COPY_TEXT(out->driver, host->driver);
+	COPY_TEXT(out->firmware, host->firmware);
+	COPY_TEXT(out->transport, host->transport);
+	COPY_TEXT(out->gid, host->gid);
+	COPY_TEXT(out->iommu, host->iommu);
 	out->roce_version = cpu_to_be32(host->roce_version);
 	out->mtu = cpu_to_be32(host->mtu);
 }
@@ -64,7 +60,14 @@ static const char *side_decode(const struct krp_wire_host *in, u8 mode, struct k
 	if (!mode || mode >= KRP_NUM_MODES)
 		return "it names an unknown memory mode";
 	side->mode = mode;
-	COPY_HOST_TEXT(&side->host, in);
+	COPY_TEXT(side->host.engine, in->engine);
+	COPY_TEXT(side->host.kernel, in->kernel);
+	COPY_TEXT(side->host.device, in->device);
+	COPY_TEXT(side->host.driver, in->driver);
+	COPY_TEXT(side->host.firmware, in->firmware);
+	COPY_TEXT(side->host.transport, in->transport);
+	COPY_TEXT(side->host.gid, in->gid);
+	COPY_TEXT(side->host.iommu, in->iommu);
 	side->host.roce_version = be32_to_cpu(in->roce_version);
 	side->host.mtu = be32_to_cpu(in->mtu);
 	return NULL;

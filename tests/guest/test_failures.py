@@ -63,8 +63,9 @@ def test_both_ends_name_the_request_and_not_the_completions_opcode(guest, faults
 
 
 @pytest.mark.parametrize("kind, end, opcode", [
-    ("rlat", "client", "RDMA_READ"), ("bw", "client", "RDMA_WRITE"), ("wlat", "client", "RDMA_WRITE"),
-    ("ping", "server", "RDMA_READ"), ("bw,mem_mode=rw", "client", "RDMA_WRITE"),
+    ("rlat", "client", "RDMA_READ"), ("bw", "client", "RDMA_WRITE"),
+    ("wlat", "client", "RDMA_WRITE"), ("ping", "server", "RDMA_READ"),
+    ("bw,mem_mode=rw", "client", "RDMA_WRITE"),
 ])
 def test_a_refused_access_is_named_even_where_the_driver_hides_it(guest, provider, faults, kind,
                                                                   end, opcode):

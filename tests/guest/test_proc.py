@@ -160,7 +160,8 @@ def test_the_debug_parameter(guest):
 def test_a_result_repeats_its_run_and_describes_both_ends(guest, provider):
     first = passes(guest, f"validate,rlat,size=2048,addr={guest.addr(provider)},count=3,loopback")
     again = passes(guest, first.options)
-    assert (again.options, again.test, again.op, again.bytes) == (first.options, "lat", "read", 6144)
+    assert again.options == first.options
+    assert (again.test, again.op, again.bytes) == ("lat", "read", 6144)
     assert first.device == first.peer_device == guest.device(provider)
     assert first.transport == {"rxe": "RoCE", "siw": "iWARP"}[provider]
     assert first.peer_kernel == guest.read("/proc/sys/kernel/osrelease").strip()

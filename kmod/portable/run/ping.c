@@ -120,7 +120,7 @@ static int fetch(struct krp_end *end, struct krp_buf *buf, u64 round)
 	return ret ?: krp_turn_give_back(end);
 }
 
-static int echo(struct krp_end *end, struct krp_buf *buf, u64 len)
+static int write_back(struct krp_end *end, struct krp_buf *buf, u64 len)
 {
 	struct krp_link *link = end->data;
 	u64 written;
@@ -187,7 +187,7 @@ static int ping_server(struct krp_end *end)
 			return ret;
 		len = end->inbox.keys.len;
 		ret = make_room(end, &buf) ?: fetch(end, buf, round) ?:
-		      echo(end, buf, echo_len(buf, len));
+		      write_back(end, buf, echo_len(buf, len));
 		if (ret)
 			return ret;
 		krp_payload_done(end, 1, len);

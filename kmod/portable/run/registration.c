@@ -75,15 +75,20 @@ static int register_loop(struct krp_end *end)
 {
 	const struct krp_spec *spec = krp_spec_of(end);
 	/* With twice the slots, one's invalidation is done when its turn comes again. */
-	struct pipeline pipe = { .end = end, .slots = krp_slots_for(spec->size, 2 * spec->tx_depth) };
+	struct pipeline pipe = {
+		.end = end,
+		.slots = krp_slots_for(spec->size, 2 * spec->tx_depth),
+	};
 	u32 depth = clamp_t(u32, pipe.slots / 2, 1, spec->tx_depth), i;
 	int ret = 0;
 
 	pipe.slot = krp_calloc(pipe.slots, sizeof(*pipe.slot));
 	if (!pipe.slot)
-		return krp_fail(end, -ENOMEM, KRP_NEXT_MEMORY, "no memory for %u slots", pipe.slots);
+		return krp_fail(end, -ENOMEM, KRP_NEXT_MEMORY, "no memory for %u slots",
+				pipe.slots);
 	for (i = 0; i < pipe.slots && !ret; i++)
-		ret = krp_buf_create(end->data, spec->size, KRP_USE_REMOTE_WRITE, &pipe.slot[i].buf);
+		ret = krp_buf_create(end->data, spec->size, KRP_USE_REMOTE_WRITE,
+				     &pipe.slot[i].buf);
 	if (!ret) {
 		krp_enter(end, "registering and invalidating");
 		krp_clock_start(end);
