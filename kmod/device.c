@@ -59,8 +59,8 @@ void krp_devices_exit(void)
 	ib_unregister_client(&krp_client);
 }
 
-int krp_for_each_port(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
-		      void *data)
+int krp_visit_ports(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
+		    void *data)
 {
 	struct known_device *known;
 	int ret = 0;

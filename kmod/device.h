@@ -10,8 +10,8 @@
 int krp_devices_init(void);
 void krp_devices_exit(void);
 /* Calls @visit for each port that @net can use, until it returns non-zero. */
-int krp_for_each_port(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
-		      void *data);
+int krp_visit_ports(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
+		    void *data);
 
 void krp_device_describe(struct rdma_cm_id *id, struct krp_host *host);
 int krp_device_check_namespace(struct krp_run *run, struct ib_device *dev, bool connects);

@@ -202,7 +202,7 @@ static int dump_port(struct ib_device *dev, u32 port, void *data)
 static int dump_devices(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	struct port_dump dump = { .skb = skb, .cb = cb };
-	int ret = krp_for_each_port(sock_net(skb->sk), dump_port, &dump);
+	int ret = krp_visit_ports(sock_net(skb->sk), dump_port, &dump);
 
 	return skb->len ?: ret;
 }

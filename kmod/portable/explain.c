@@ -4,6 +4,7 @@
 
 #define NEXT_LOW	"use place=low, or mem_mode=fast_reg without local_dma_lkey"
 #define NEXT_PEER_UP	"check that the peer and the link are up, and read the peer's log"
+#define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
 
 /* iWARP flushes a queue pair before it reports the disconnection. */
@@ -80,8 +81,7 @@ static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
 		wr = suspect;
 		done = NULL;
 		info = krp_status_info(KRP_WC_FLUSHED);
-		cause = !wr ? "the data connection broke" :
-			"the connection broke after it was posted, so the peer likely refused it or one just before it";
+		cause = wr ? LIKELY_REFUSED : "the data connection broke";
 	}
 	if (!outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST))
 		return;
