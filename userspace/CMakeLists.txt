@@ -20,7 +20,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
-pkg_check_modules(SYSTEM REQUIRED IMPORTED_TARGET libnl-genl-3.0 librdmacm libibverbs)
+pkg_check_modules(SYSTEM REQUIRED IMPORTED_TARGET libnl-genl-3.0 librdmacm libibverbs libkmod)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)

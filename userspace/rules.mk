@@ -13,7 +13,7 @@ CONFIGURE = $(CMAKE) -S userspace -B $(@D) --log-level=WARNING \
 .PHONY: tool-needs lint-format lint-tidy format
 
 tool-needs:
-	@command -v cmake >/dev/null && pkg-config --exists libnl-genl-3.0 librdmacm fmt nlohmann_json || { \
+	@command -v cmake >/dev/null && pkg-config --exists libnl-genl-3.0 librdmacm libkmod fmt nlohmann_json || { \
 		echo 'make: krpingctl needs a C++ compiler, CMake and some libraries'; \
 		echo '  next: install these, or your distribution'"'"'s names for them:' \
 			$$(sed '/^#/d' tests/lab/packages/tool); \

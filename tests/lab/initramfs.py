@@ -15,7 +15,7 @@ from .kernels import Kernel
 PROGRAMS = ("busybox", "bash", "ip", "rdma", "tc")
 # Carried where the host has them: the demo does without.
 OPTIONAL_PROGRAMS = (
-    "rping", "ibv_devinfo", "setpriv", "unshare", str(BUILD / "bin/krpingctl"),
+    "rping", "ibv_devinfo", "setpriv", "unshare", "prlimit", str(BUILD / "bin/krpingctl"),
     *(f"ib_{op}_{kind}" for op in ("write", "read", "send") for kind in ("bw", "lat")),
 )
 # Opened at run time, so ldd does not name them.

@@ -11,6 +11,7 @@
   ROW(reg) \
   ROW(run) \
   ROW(check) \
+  ROW(doctor) \
   ROW(devices) \
   ROW(list) \
   ROW(stop) \

@@ -20,7 +20,17 @@ Error no_command(const std::vector<std::string>& words) {
   return usage_error("no command is given", next.empty() ? "see krpingctl --help" : next);
 }
 
-void dispatch(std::span<const Command> known, std::vector<std::string> words, Output& out) {
+void run_command(const Command& command, const Arguments& args, Output& out, Adviser advise) {
+  try {
+    command.run(args, out);
+  } catch (Error& error) {
+    if (advise) advise(command, args, error);
+    throw;
+  }
+}
+
+void dispatch(std::span<const Command> known, std::vector<std::string> words, Output& out,
+              Adviser advise) {
   if (!words.empty() && (words[0] == "help" || words[0] == "version")) {
     words.push_back("--" + words[0]);
     words.erase(words.begin());
@@ -30,7 +40,7 @@ void dispatch(std::span<const Command> known, std::vector<std::string> words, Ou
     inform(out, "help", command ? help(*command) : overview(known));
   } else if (command) {
     out.set("command", command->name);
-    command->run(parse_arguments(*command, words), out);
+    run_command(*command, parse_arguments(*command, words), out, advise);
   } else if (mentions(words, "--version")) {
     out.print("krpingctl " + version() + "\n");
     out.set("version", version());
@@ -43,10 +53,10 @@ void dispatch(std::span<const Command> known, std::vector<std::string> words, Ou
 }  // namespace
 
 ExitCode run_program(std::span<const Command> known, std::vector<std::string> words,
-                     const Streams& streams) {
+                     const Streams& streams, Adviser advise) {
   Output out(streams, mentions(words, "--json"));
   try {
-    dispatch(known, std::move(words), out);
+    dispatch(known, std::move(words), out, advise);
     return out.finish(nullptr);
   } catch (const Error& error) {
     return out.finish(&error);

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -90,7 +91,8 @@ void describe_path(const Device& device, ibv_qp* qp, krp_host& host) {
   ibv_qp_init_attr init{};
   if (ibv_query_qp(qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU, &init) != 0) return;
   describe_gid(device, attr.ah_attr.is_global != 0 ? attr.ah_attr.grh.sgid_index : 0, host);
-  host.mtu = mtu_bytes(attr.path_mtu);
+  // A RoCE client picks the path's MTU without asking, so it can exceed this port's.
+  host.mtu = std::min(host.mtu, mtu_bytes(attr.path_mtu));
 }
 
 }  // namespace krping::user

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the lab cannot show: adapters, InfiniBand, GPUs, and ends that differ. The guest tests have
+// the rest.
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+
+#include "doctor/advice.hpp"
+#include "doctor/gather.hpp"
+#include "doctor/peer.hpp"
+#include "doctor/rules.hpp"
+#include "doctor/shell.hpp"
+#include "host/process.hpp"
+#include "tool/support.hpp"
+
+namespace krping::test {
+namespace {
+
+using namespace doctor;
+namespace fs = std::filesystem;
+
+// As "error no-device".
+std::vector<std::string> names(const Findings& findings) {
+  std::vector<std::string> all;
+  for (const Finding& one : findings)
+    all.push_back((one.severity == Severity::error     ? "error "
+                   : one.severity == Severity::warning ? "warning "
+                                                       : "info ") +
+                  one.id);
+  return all;
+}
+
+// An InfiniBand adapter behind a PCIe switch, laid out as sysfs does it.
+class Doctor : public testing::Test {
+ protected:
+  const std::string kSwitch = "0000:00:01.0/0000:01:00.0/";
+  const std::string kAdapter = kSwitch + "0000:02:00.0/0000:03:00.0";
+  const std::string kPort = "sys/class/infiniband/mlx5_0/ports/1/";
+
+  void SetUp() override {
+    std::string pattern = fs::temp_directory_path() / "krping-XXXXXX";
+    root_ = mkdtemp(pattern.data());
+    put("proc/sys/kernel/osrelease", "6.12.0");
+    put("sys/module/rdma_krping/refcnt", "0");
+    put(kPort + "state", "4: ACTIVE");
+    put(kPort + "link_layer", "InfiniBand");
+    put(kPort + "gids/0", "fe80:0000:0000:0000:0002:c903:0000:0001");
+    put_pci(kAdapter, "net/ib0/dev_port", "0");
+    fs::create_symlink("mlx5_core", root_ / pci(kAdapter) / "driver");
+    fs::create_symlink(root_ / pci(kAdapter), root_ / "sys/class/infiniband/mlx5_0/device");
+    krp_addr address = resolve("192.0.2.1").front();
+    address.prefix = 24;
+    caller_ = {.root = true,
+               .interfaces = {{.name = "ib0", .ethernet = false}},
+               .addresses = {{"ib0", address}}};
+  }
+  void TearDown() override { fs::remove_all(root_); }
+
+  static std::string pci(const std::string& path) { return "sys/devices/pci0000:00/" + path; }
+
+  void put(const std::string& path, const std::string& text) {
+    fs::create_directories((root_ / path).parent_path());
+    std::ofstream(root_ / path) << text;
+  }
+
+  void put_pci(const std::string& path, const std::string& file, const std::string& text) {
+    put(pci(path) + "/" + file, text);
+    fs::create_directories(root_ / "sys/bus/pci/devices");
+    std::error_code exists;
+    for (fs::path at = path; !at.empty(); at = at.parent_path())
+      fs::create_symlink(root_ / pci(at), root_ / "sys/bus/pci/devices" / at.filename(), exists);
+  }
+
+  void add_gpu(const std::string& path) {
+    put_pci(path, "class", "0x030200");
+    put_pci(path, "vendor", "0x10de");
+  }
+
+  // ACS is the second extended capability.
+  void set_acs(const std::string& bridge, char control, std::size_t readable = 4096) {
+    std::string config(4096, '\0');
+    config.replace(0x100, 4, std::string("\x01\x00\x81\x14", 4));
+    config[0x148] = 0x0d;
+    config[0x148 + 6] = control;
+    put_pci(bridge, "config", config.substr(0, readable));
+  }
+
+  Facts facts() const { return gather(root_, caller_); }
+
+  fs::path root_;
+  Caller caller_;
+};
+
+TEST_F(Doctor, KnowsWhatInfiniBandLacks) {
+  EXPECT_THAT(names(network_findings(facts())), ElementsAre());
+  put(kPort + "gids/0", "fe80:0000:0000:0000:0000:0000:0000:0000");
+  EXPECT_THAT(names(network_findings(facts())), ElementsAre("error no-gid"));
+  caller_.interfaces.clear();
+  EXPECT_EQ(network_findings(facts()).at(0).next, "modprobe ib_ipoib");
+  put(kPort + "state", "2: INIT");
+  EXPECT_EQ(network_findings(facts()).at(0).next, "systemctl start opensm");
+}
+
+TEST_F(Doctor, PrefersAnAdaptersOwnDriverToASoftwareDevice) {
+  fs::remove_all(root_ / "sys/class/infiniband");
+  put("lib/modules/6.12.0/modules.dep", "kernel/mlx5_ib.ko.xz: kernel/ib_core.ko.xz\n");
+  fs::create_directories(root_ / "sys/class/net/ib0");
+  fs::create_symlink(root_ / pci(kAdapter), root_ / "sys/class/net/ib0/device");
+  caller_.root = false;
+  EXPECT_EQ(network_findings(facts()).at(0).next, "sudo modprobe mlx5_ib");
+}
+
+TEST_F(Doctor, NamesAnAdaptersProviderAndItsPackage) {
+  put("usr/bin/dnf", "");
+  Facts host = facts();
+  host.has_uverbs = true;
+  host.rdma_cm = host.devices.at(0).node = {"/dev/infiniband/x", "231:192", Node::State::usable};
+  EXPECT_THAT(verbs_findings(host).at(0).message, HasSubstr("libmlx5-rdmav"));
+  EXPECT_EQ(verbs_findings(host).at(0).next, "dnf install libibverbs");
+  host.caller.verbs["mlx5_0"] = EINVAL;
+  EXPECT_THAT(names(verbs_findings(host)), ElementsAre("error cannot-open"));
+  host.devices[0].node.state = Node::State::blocked;
+  EXPECT_THAT(names(verbs_findings(host)), ElementsAre("error node-blocked"));
+}
+
+TEST_F(Doctor, BouncingIsAnErrorAndTranslationMattersWithAGpu) {
+  put("proc/cmdline", "quiet swiotlb=noforce");
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre());
+  put("proc/cmdline", "quiet swiotlb=force");
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre("error bounce-buffers"));
+  put("proc/cmdline", "");
+  put_pci(kAdapter, "iommu_group/type", "DMA-FQ");
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre("info iommu-translated"));
+  add_gpu("0000:00:02.0/0000:09:00.0");
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre("warning iommu-translated"));
+  put_pci(kAdapter, "iommu_group/type", "identity");
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre());
+}
+
+TEST_F(Doctor, AcsMattersOnlyBetweenAnAdapterAndAGpu) {
+  set_acs("0000:00:01.0", 0x1d);
+  set_acs(kSwitch + "0000:02:00.0", 0x1d);
+  set_acs(kSwitch + "0000:02:01.0", 0x11);
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre());
+  add_gpu(kSwitch + "0000:02:01.0/0000:04:00.0");
+  EXPECT_EQ(dma_findings(facts()).at(0).next, "setpci -s 0000:02:00.0 ECAP_ACS+6.w=0:c");
+  set_acs(kSwitch + "0000:02:00.0", 0x11);
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre());
+  set_acs(kSwitch + "0000:02:00.0", 0x1d, 64);
+  EXPECT_THAT(names(dma_findings(facts())), ElementsAre("info acs-unknown"));
+}
+
+TEST_F(Doctor, KnowsAVendorsStackAndAnUntrustedSigner) {
+  Facts host = facts();
+  const ModuleFile ours{.path = "/ours.ko",
+                        .readable = true,
+                        .vermagic = "6.12.0 SMP",
+                        .signer = "My key",
+                        .is_signed = true,
+                        .imports = {{"ib_alloc_mr", 1}}};
+  host.modules = {
+      .files = {{"rdma_krping", ours},
+                {"nvme_rdma", ours},
+                {"ib_core", {.path = "/updates/dkms/ib_core.ko", .exports = {{"ib_alloc_mr", 2}}}}},
+      .vendor_headers = "/ofa",
+      .signatures_enforced = true,
+      .trusted_keys = {"Debian: 12"}};
+  EXPECT_THAT(names(our_module_findings(host)),
+              ElementsAre("error module-other-stack", "warning module-unsigned"));
+  EXPECT_THAT(our_module_findings(host).at(0).next, HasSubstr("/ofa/Module.symvers"));
+  EXPECT_THAT(upper_module_findings(host).at(0).next, HasSubstr("mlnx-nvme-dkms"));
+  host.modules.trusted_keys.emplace_back("My key: 34");
+  EXPECT_THAT(names(our_module_findings(host)), ElementsAre("error module-other-stack"));
+}
+
+TEST_F(Doctor, ComparesTheEndsOnce) {
+  Trial trial{.leg = Leg::connect, .port = 7174};
+  krp_result& result = trial.outcome.run.result;
+  result.local =
+      result.peer = {KRP_MODE_MR, {.driver = {'m'}, .firmware = {'1'}, .roce_version = 2}};
+  const Peer peer{{resolve("192.0.2.2").front(), 0, "ib0"}};
+  EXPECT_THAT(names(peer_findings(facts(), peer, {trial})), ElementsAre());
+  result.peer.host = {
+      .driver = {'m'}, .firmware = {'2'}, .transport = {'x'}, .iommu = {'y'}, .roce_version = 1};
+  EXPECT_THAT(names(peer_findings(facts(), peer, {trial, trial})),
+              ElementsAre("error transport-differs", "warning roce-version-differs",
+                          "info firmware-differs", "info iommu-differs"));
+}
+
+TEST_F(Doctor, ExplainsOnlyFailuresThatAFindingCauses) {
+  const Facts host = facts();  // it has no ib_uverbs
+  const Error no_device(ExitCode::cannot_run, "ENODEV", "", "");
+  EXPECT_EQ(explain(host, {.user_engine = true}, no_device).value_or(Finding{}).id, "no-ib-uverbs");
+  EXPECT_FALSE(explain(host, {.user_engine = false}, no_device));
+  EXPECT_FALSE(
+      explain(host, {.user_engine = true}, {ExitCode::cannot_run, "ECONNREFUSED", "", ""}));
+}
+
+TEST_F(Doctor, CommandsCarryAnyBytesAsText) {
+  std::string every;
+  for (int c = 1; c < 256; c++) every += static_cast<char>(c);
+  for (const std::string& text :
+       {every, std::string("a'b\"$(false)`false` *;&\\1/"), std::string()}) {
+    const std::string word = shell_word(text);
+    EXPECT_EQ(printable(word), word);
+    EXPECT_EQ(run_system_program("bash", {"-c", "printf %s " + word}).output, text);
+    put("a file", "one\ntwo");
+    const std::string file = root_ / "a file";
+    EXPECT_EQ(run_system_program(
+                  "bash", {"-c", replace_line(file, 1, text) + " && " + append_line(file, text)})
+                  .status,
+              0);
+    EXPECT_EQ(read_file(file), join({text, "two", text, ""}, "\n"));
+  }
+}
+
+TEST(Troubleshooting, HasEveryFinding) {
+  const std::string manual = read_file(KRPING_ROOT "/docs/troubleshooting.md");
+  std::set<std::string> ids;
+  for (const auto& file : fs::directory_iterator(KRPING_ROOT "/userspace/doctor/rules")) {
+    const std::string source = read_file(file.path());
+    const std::regex id(
+        R"re((\{|differ\(|finding\()\s*"([a-z]+(-[a-z]+)+|namespace|lockdown)",)re");
+    for (std::sregex_iterator at(source.begin(), source.end(), id), end; at != end; ++at)
+      ids.insert((*at)[2]);
+  }
+  EXPECT_GT(ids.size(), 40U);
+  for (const std::string& id : ids) EXPECT_THAT(manual, HasSubstr("| `" + id + "` |"));
+}
+
+}  // namespace
+}  // namespace krping::test

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "doctor/gather.hpp"
+#include "doctor/peer.hpp"
+#include "doctor/rules.hpp"
+#include "engine/engines.hpp"
+#include "output/table.hpp"
+#include "run/follow.hpp"
+#include "run/json.hpp"
+
+namespace krping {
+namespace {
+
+using namespace doctor;
+
+constexpr std::array kSeverities{std::pair{"error", Colour::red},
+                                 std::pair{"warning", Colour::yellow},
+                                 std::pair{"info", Colour::dim}};
+
+// The parser of option strings checks the values, before anything is tried.
+Peer peer_of(const Arguments& args) {
+  Peer peer{.timeout = args.text("timeout").value_or("10")};
+  std::vector<std::string> ports = args.all("port");
+  if (ports.empty()) ports.push_back(std::to_string(KRP_DEFAULT_PORT));
+  for (const std::string& port : ports) {
+    OptionString options("server");
+    options.add("port", port);
+    options.add("timeout", peer.timeout);
+    try {
+      const u64 number = make_step(options.text(), KRP_ENGINE_USER).spec.port;
+      if (std::count(peer.ports.begin(), peer.ports.end(), number) == 0)
+        peer.ports.push_back(number);
+    } catch (const Error& error) {
+      throw in_flags(error, false);
+    }
+  }
+  return peer;
+}
+
+// Of a name's addresses, the first that RDMA can reach.
+Path best_path(const std::vector<krp_addr>& addresses, const Facts& facts) {
+  for (const krp_addr& address : addresses)
+    if (Path path = find_path(address, facts.caller); route_findings(facts, path).empty())
+      return path;
+  return find_path(addresses.front(), facts.caller);
+}
+
+void show_ends(const std::vector<Trial>& trials, Output& out) {
+  const krp_result* result = both_ends(trials);
+  if (!result) return;
+  Table table({{"END"},
+               {"DEVICE"},
+               {"TRANSPORT"},
+               {"MTU", Align::right},
+               {"FIRMWARE"},
+               {"IOMMU"},
+               {"KERNEL"}});
+  for (const auto& [name, host] :
+       {std::pair{"here", &result->local.host}, {"peer", &result->peer.host}})
+    table.add(
+        {name, host->device,
+         host->transport + (host->roce_version != 0 ? fmt::format(" v{}", host->roce_version) : ""),
+         std::to_string(host->mtu), host->firmware[0] != '\0' ? host->firmware : "-", host->iommu,
+         host->kernel});
+  out.print(table.render(out.colour()) + "\n");
+}
+
+void show_trials(const std::vector<Trial>& trials, Output& out) {
+  Table table({{"TRIAL"}, {"THIS END"}, {"PEER'S END"}, {"RESULT"}});
+  for (const Trial& trial : trials) {
+    const auto& error = trial.outcome.error;
+    const char* theirs = trial.outcome.run.result.peer.host.engine;
+    table.add({leg_name(trial.leg), engine_name(trial.engine),
+               trial.leg == Leg::loopback
+                   ? "-"
+                   : fmt::format("{}{}port {}", theirs, theirs[0] != '\0' ? ", " : "", trial.port),
+               error ? Cell(error->code, Colour::red) : Cell("pass", Colour::green)});
+    Json json = to_json(trial.outcome);
+    json["trial"] = leg_name(trial.leg);
+    json["engine"] = engine_name(trial.engine);
+    out.json()["runs"].push_back(std::move(json));
+  }
+  out.print(table.render(out.colour()) + "\n");
+}
+
+Findings examine_peer(const Facts& facts, const Peer& peer, Output& out) {
+  const Path& path = peer.path;
+  out.json()["route"] = {
+      {"address", address_text(path.target)}, {"interface", nullptr}, {"source", nullptr}};
+  begin_runs(out);
+  if (!path.interface.empty()) out.json()["route"]["interface"] = path.interface;
+  if (path.source.family != 0) out.json()["route"]["source"] = address_text(path.source);
+  Findings findings = route_findings(facts, path);
+  const PortFacts* port = port_on(facts, path.interface);
+  if (!findings.empty() || !port) return findings;
+  out.print(printable(fmt::format("{} is reached from {} on {}, by {}", address_text(path.target),
+                                  address_text(path.source), path.interface, port_name(*port))) +
+            "\n\n");
+
+  const Interrupts interrupts;
+  std::vector<Trial> trials;
+  for (const krp_engine engine : {KRP_ENGINE_KERNEL, KRP_ENGINE_USER}) {
+    if (const auto finding = obstacle(facts, path, engine)) {
+      findings.push_back(*finding);
+      continue;
+    }
+    for (Trial& trial : run_trials(engine, peer, {out, interrupts}))
+      trials.push_back(std::move(trial));
+  }
+  if (trials.empty()) return findings;
+  show_ends(trials, out);
+  show_trials(trials, out);
+  for (Finding& finding : peer_findings(facts, peer, trials))
+    findings.push_back(std::move(finding));
+  return findings;
+}
+
+void report(const Findings& findings, Output& out) {
+  std::array<std::size_t, kSeverities.size()> counts{};
+  for (const Finding& finding : findings) {
+    const auto index = static_cast<std::size_t>(finding.severity);
+    const auto& [severity, colour] = kSeverities[index];
+    counts[index]++;
+    out.json()["findings"].push_back({{"id", finding.id},
+                                      {"severity", severity},
+                                      {"message", finding.message},
+                                      {"next", finding.next}});
+    out.print(fmt::format("{} {}: {}\n  next: {}\n", paint(severity, colour, out.colour()),
+                          finding.id, printable(finding.message), printable(finding.next)));
+  }
+  const std::string summary =
+      count_of(counts[0], "error") + " and " + count_of(counts[1], "warning");
+  if (counts[0] > 0)
+    throw Error(ExitCode::fault, findings.front().id, "found " + summary, findings.front().next);
+  out.print(counts[1] > 0 ? "found " + summary + "\n" : "found nothing wrong\n");
+}
+
+void run(const Arguments& args, Output& out) {
+  out.json()["findings"] = Json::array();
+  const bool has_host = !args.operands.empty();
+  if (!has_host && (args.has("port") || args.has("timeout")))
+    throw usage_error("--port and --timeout go with a HOST",
+                      "name a host that runs krpingctl serve");
+  const auto to_lock = args.bytes("memlock");
+  Peer peer = peer_of(args);
+  const std::vector<krp_addr> addresses =
+      has_host ? resolve(args.operands.front()) : std::vector<krp_addr>{};
+
+  const Facts facts = gather("", this_caller());
+  Findings findings = diagnose(facts, to_lock);
+  if (has_host) {
+    peer.path = best_path(addresses, facts);
+    for (Finding& finding : examine_peer(facts, peer, out)) {
+      // A spare port's fault is an error once the route goes through it.
+      std::erase_if(findings, [&](const Finding& old) { return old.message == finding.message; });
+      findings.push_back(std::move(finding));
+    }
+    sort_gravest_first(findings);
+  }
+  report(findings, out);
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {
+      .name = "doctor",
+      .summary = "Say why RDMA does not work here, or with a host, and how to fix it",
+      .operands = "[HOST]",
+      .max_operands = 1,
+      .flags = {{"port", "N",
+                 "The port of HOST's server (7174); repeat it for a server of each engine", true},
+                {"timeout", "S", "Seconds without progress after which a trial fails (10)"},
+                {"memlock", "SIZE", "The memory that your job registers, to check its limit (8M)"}},
+      .examples = {{"doctor",
+                    "Examine this host; needs neither root nor the module, and changes nothing"},
+                   {"doctor 192.0.2.2", "Also try the path to a host that runs krpingctl serve"}},
+      .run = run};
+}
+
+}  // namespace krping

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the doctor knows of a host. gather/ fills this in, and rules/ reads nothing else.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "host/ports.hpp"
+
+namespace krping::doctor {
+
+inline constexpr std::uint64_t kUnlimited = UINT64_MAX;
+
+struct Interface {
+  std::string name;
+  std::string mac;
+  std::string driver;
+  bool ethernet = true;
+  bool up = true;
+  bool carrier = true;
+};
+
+// What only system calls tell, so that a recorded tree cannot.
+struct Caller {
+  bool root = false;
+  bool locks_freely = false;  // has CAP_IPC_LOCK on the host itself
+  std::uint64_t lock_limit = kUnlimited;
+  std::uint64_t hard_lock_limit = kUnlimited;
+  std::string host_name;
+  std::vector<Interface> interfaces;  // of this namespace, without loopback
+  std::vector<InterfaceAddress> addresses;
+  std::map<std::string, int> verbs;  // libibverbs' devices, each with the errno of opening it
+  std::string dat_override;
+  std::string library_path;
+};
+
+struct PciFunction {
+  std::string address;               // empty if there is none
+  std::vector<std::string> bridges;  // from the root port down
+  std::string iommu;                 // its group's type, such as DMA-FQ or identity
+};
+
+struct Node {
+  enum class State { usable, missing, wrong, forbidden, blocked };
+  std::string path;
+  std::string number;  // major:minor; empty if the kernel does not offer it
+  State state = State::missing;
+};
+
+struct Device {
+  std::string name;
+  std::string provider;  // rdma-core's name for its library; empty if unknown
+  bool software = false;
+  bool has_library = false;
+  bool has_driver_file = false;
+  Node node;
+  PciFunction pci;  // for a software device, that of its interface
+};
+
+struct PortFacts : Port {
+  bool has_gid = true;
+  std::vector<krp_addr> without_gid;
+};
+
+struct ModuleFile {
+  std::string path;  // empty if it is not installed
+  bool readable = false;
+  std::string vermagic;
+  std::string signer;
+  bool is_signed = false;
+  std::map<std::string, std::uint64_t> imports;  // symbols, with their CRCs
+  std::map<std::string, std::uint64_t> exports;
+};
+
+struct Modules {
+  std::set<std::string> loaded;
+  std::map<std::string, ModuleFile> files;  // for the running kernel; read only where it matters
+  std::vector<std::string> other_kernels;   // that have our module
+  bool has_headers = false;
+  std::string vendor_headers;  // the folder of a vendor's RDMA stack
+  std::string lockdown;        // empty for none
+  bool signatures_enforced = false;
+  bool loading_disabled = false;
+  std::vector<std::string> trusted_keys;  // as far as this user may see
+};
+
+struct DatEntry {
+  std::size_t line = 0;
+  std::vector<std::string> fields;  // without their quotes
+  bool has_library = false;
+};
+
+struct Dat {
+  std::string path;  // empty if there is no such file
+  std::vector<DatEntry> entries;
+  bool has_cma_library = false;
+  std::optional<krp_addr> host_address;  // looked up only if an entry has this host's name
+};
+
+struct Facts {
+  Caller caller;
+  std::string release;
+  std::vector<std::string> cmdline;
+  bool uses_dnf = false;
+  bool initial_namespace = true;
+  bool exclusive_devices = false;  // each belongs to one network namespace
+  std::vector<Device> devices;
+  std::vector<PortFacts> ports;
+  bool has_uverbs = false;
+  Node rdma_cm;
+  Modules modules;
+  Dat dat;
+  std::vector<PciFunction> gpus;
+  std::map<std::string, std::optional<bool>> redirects;  // by bridge; none if only root can tell
+};
+
+// The kernel's route to an address.
+struct Path {
+  krp_addr target{};
+  int err = 0;
+  std::string interface;
+  krp_addr source{};
+};
+
+// The kernel's and rdma-core's names for what drives one family of adapters.
+struct Family {
+  std::string_view driver;
+  std::string_view module;
+  std::string_view provider;
+};
+
+const Family* family_of(std::string_view driver);
+
+inline constexpr std::string_view kOurModule = "rdma_krping";
+inline constexpr std::string_view kCmaLibrary = "libdaplofa.so.2";
+
+// Other users of the RDMA stack, which break in the same way as our module.
+inline constexpr std::string_view kUpperModules[] = {"nvme_rdma", "nvmet_rdma", "rpcrdma"};
+inline constexpr std::string_view kStackModules[] = {"ib_core", "rdma_cm"};
+
+enum DatField { kDatName = 0, kDatLibrary = 4, kDatDevice = 6, kDatFields = 8 };
+
+}  // namespace krping::doctor

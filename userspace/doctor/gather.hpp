@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Reads facts and changes nothing: it loads no module and sends no packet to a peer.
+#pragma once
+
+#include "doctor/facts.hpp"
+
+namespace krping::doctor {
+
+Caller this_caller();
+Path find_path(const krp_addr& target, const Caller& caller);
+
+// `root` goes before every path: empty for this host, or the folder of a recorded tree.
+Facts gather(const std::string& root, Caller caller);
+
+// Its parts.
+void gather_devices(const std::string& root, Facts& facts);
+void gather_pci(const std::string& root, Facts& facts);
+void gather_modules(const std::string& root, Facts& facts);
+void gather_dat(const std::string& root, Facts& facts);
+
+bool exists(const std::string& path);
+// At most `limit` bytes of a regular file, and empty if it cannot be read.
+std::string read_file(const std::string& path, std::size_t limit = 16 << 20);
+
+}  // namespace krping::doctor

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "doctor/gather.hpp"
+#include "output/text.hpp"
+
+namespace krping::doctor {
+namespace {
+
+constexpr std::size_t kLongestFile = 1 << 20;
+
+// Blanks separate fields, double quotes hold one together, and # starts a comment.
+std::vector<std::string> fields_of(std::string_view line) {
+  std::vector<std::string> fields;
+  for (line = trim(line); !line.empty() && line[0] != '#'; line = trim(line)) {
+    const bool quoted = line[0] == '"';
+    if (quoted) line.remove_prefix(1);
+    const std::size_t end = quoted ? line.find('"') : line.find_first_of(" \t");
+    fields.emplace_back(line.substr(0, end));
+    line = end == std::string_view::npos ? "" : line.substr(end + 1);
+  }
+  return fields;
+}
+
+// Where dlopen() would look. Loading the library to see would run its code.
+class Libraries {
+ public:
+  Libraries(const std::string& root, const Caller& caller)
+      : root_(root),
+        cache_(read_file(root + "/etc/ld.so.cache")),
+        folders_(split(caller.library_path + ":/lib:/usr/lib:/lib64:/usr/lib64", ':')) {}
+
+  bool has(const std::string& name) const {
+    if (name.find('/') != std::string::npos) return exists(root_ + name);
+    for (const std::string& folder : folders_)
+      if (!folder.empty() && !name.empty() && exists(root_ + folder + '/' + name)) return true;
+    const std::size_t at = cache_.find('/' + name + '\0');
+    if (at == std::string::npos) return false;
+    return exists(root_ + &cache_[cache_.rfind('\0', at) + 1]);
+  }
+
+ private:
+  std::string root_;
+  std::string cache_;
+  std::vector<std::string> folders_;
+};
+
+std::optional<krp_addr> look_up(const std::string& name) {
+  try {
+    return resolve(name).front();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void gather_dat(const std::string& root, Facts& facts) {
+  Dat& dat = facts.dat;
+  for (const char* path : {"/etc/dat.conf", "/etc/rdma/dat.conf"})
+    if (dat.path.empty() && exists(root + path)) dat.path = path;
+  if (const std::string& chosen = facts.caller.dat_override; !chosen.empty())
+    dat.path = chosen.starts_with('/') ? chosen : "./" + chosen;
+  if (dat.path.empty()) return;
+
+  const Libraries libraries(root, facts.caller);
+  dat.has_cma_library = libraries.has(std::string(kCmaLibrary));
+  bool names_host = false;
+  std::size_t number = 0;
+  for (const std::string& line : split(read_file(root + dat.path, kLongestFile), '\n')) {
+    DatEntry entry{++number, fields_of(line)};
+    if (entry.fields.empty()) continue;
+    if (entry.fields.size() == kDatFields) {
+      entry.has_library = libraries.has(entry.fields[kDatLibrary]);
+      names_host = names_host || split(entry.fields[kDatDevice], ' ')[0] == facts.caller.host_name;
+    }
+    dat.entries.push_back(std::move(entry));
+  }
+  if (names_host) dat.host_address = look_up(facts.caller.host_name);
+}
+
+}  // namespace krping::doctor

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <libkmod.h>
+
+#include <algorithm>
+
+#include "doctor/gather.hpp"
+#include "handle.hpp"
+#include "host/sysfs.hpp"
+#include "output/text.hpp"
+
+namespace krping::doctor {
+namespace {
+
+// By name. From modules.dep itself, since libkmod wants the binary index that busybox lacks.
+std::map<std::string, std::string> installed(const std::string& root, const std::string& release) {
+  const std::string folder = "/lib/modules/" + release + "/";
+  std::map<std::string, std::string> paths;
+  for (const std::string& line : split(read_file(root + folder + "modules.dep"), '\n')) {
+    const std::string path = line.substr(0, line.find(':'));
+    std::string name = path.substr(path.rfind('/') + 1);
+    name = name.substr(0, name.find('.'));
+    std::replace(name.begin(), name.end(), '-', '_');
+    if (!name.empty()) paths.emplace(name, path.starts_with('/') ? path : folder + path);
+  }
+  return paths;
+}
+
+template <auto Get, auto Free, typename Visit>
+bool for_each(const kmod_module* module, const Visit& visit) {
+  kmod_list* first = nullptr;
+  if (Get(module, &first) < 0) return false;
+  const Handle<kmod_list, Free> owner(first);
+  for (const kmod_list* one = first; one; one = kmod_list_next(first, one)) visit(one);
+  return true;
+}
+
+void read_module(const std::string& root, ModuleFile& file) {
+  const char* const no_config = nullptr;
+  const Handle<kmod_ctx, kmod_unref> context(kmod_new(nullptr, &no_config));
+  if (!context) return;
+  kmod_set_log_priority(context.get(), 0);
+  kmod_module* opened = nullptr;
+  if (kmod_module_new_from_path(context.get(), (root + file.path).c_str(), &opened) < 0) return;
+  const Handle<kmod_module, kmod_module_unref> module(opened);
+
+  file.readable =
+      for_each<kmod_module_get_info, kmod_module_info_free_list>(opened, [&](auto* one) {
+        const std::string_view key = kmod_module_info_get_key(one);
+        if (key == "vermagic") file.vermagic = trim(kmod_module_info_get_value(one));
+        if (key == "signer") file.signer = kmod_module_info_get_value(one);
+        if (key == "sig_id") file.is_signed = true;
+      });
+  for_each<kmod_module_get_versions, kmod_module_versions_free_list>(opened, [&](auto* one) {
+    file.imports[kmod_module_version_get_symbol(one)] = kmod_module_version_get_crc(one);
+  });
+  for_each<kmod_module_get_symbols, kmod_module_symbols_free_list>(opened, [&](auto* one) {
+    file.exports[kmod_module_symbol_get_symbol(one)] = kmod_module_symbol_get_crc(one);
+  });
+}
+
+// A module that is loaded has proved itself, so only the others are read.
+void read_suspects(const std::string& root, Modules& modules) {
+  const auto read = [&](std::string_view name) {
+    const auto found = modules.files.find(std::string(name));
+    if (found != modules.files.end()) read_module(root, found->second);
+    return found != modules.files.end();
+  };
+  const auto read_if_unloaded = [&](std::string_view name) {
+    return !modules.loaded.contains(std::string(name)) && read(name);
+  };
+  bool any = read_if_unloaded(kOurModule);
+  for (const std::string_view name : kUpperModules) any = read_if_unloaded(name) || any;
+  for (const std::string_view name : kStackModules)
+    if (any) read(name);
+}
+
+std::string lockdown(const std::string& root, const std::vector<std::string>& cmdline) {
+  const std::string modes = read_value(root + "/sys/kernel/security/lockdown");
+  for (const std::string mode : {"confidentiality", "integrity"})
+    if (modes.empty() ? std::count(cmdline.begin(), cmdline.end(), "lockdown=" + mode) > 0
+                      : modes.find("[" + mode + "]") != std::string::npos)
+      return mode;
+  return "";
+}
+
+}  // namespace
+
+void gather_modules(const std::string& root, Facts& facts) {
+  Modules& modules = facts.modules;
+  for (const std::string& name : list_folder(root + "/sys/module")) modules.loaded.insert(name);
+  for (const auto& [name, path] : installed(root, facts.release)) modules.files[name].path = path;
+  read_suspects(root, modules);
+
+  const std::string ours(kOurModule);
+  if (!modules.loaded.contains(ours) && !modules.files.contains(ours))
+    for (const std::string& release : list_folder(root + "/lib/modules"))
+      if (installed(root, release).contains(ours)) modules.other_kernels.push_back(release);
+  modules.has_headers = exists(root + "/lib/modules/" + facts.release + "/build/Makefile");
+  if (const std::string vendor = "/usr/src/ofa_kernel/default";
+      exists(root + vendor + "/Module.symvers"))
+    modules.vendor_headers = vendor;
+
+  modules.lockdown = lockdown(root, facts.cmdline);
+  modules.signatures_enforced =
+      read_value(root + "/sys/module/module/parameters/sig_enforce") == "Y";
+  modules.loading_disabled = read_value(root + "/proc/sys/kernel/modules_disabled") == "1";
+  for (const std::string& line : split(read_file(root + "/proc/keys"), '\n'))
+    if (const auto at = line.find(" asymmetri"); at != std::string::npos)
+      modules.trusted_keys.push_back(line.substr(at));
+}
+
+}  // namespace krping::doctor

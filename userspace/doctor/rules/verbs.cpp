@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What userspace needs: modules, device nodes, provider libraries and locked memory.
+#include <fmt/core.h>
+
+#include <system_error>
+
+#include "doctor/rules.hpp"
+#include "doctor/shell.hpp"
+#include "output/text.hpp"
+
+namespace krping::doctor {
+namespace {
+
+// The kernel's default limit. Below the second figure even queues may not fit.
+constexpr std::uint64_t kUsualLock = 8 << 20;
+constexpr std::uint64_t kLeastLock = 1 << 20;
+
+Finding node_finding(const Facts& facts, const Node& node, const std::string& device) {
+  const std::string what = fmt::format("{}, the node of {},", node.path,
+                                       device.empty() ? "the connection manager" : device);
+  const std::string word = shell_word(node.path);
+  const std::vector<std::string> number = split(node.number, ':');
+  const std::string make = fmt::format("mknod -m 666 {} c {} {}", word, shell_word(number.front()),
+                                       shell_word(number.back()));
+  switch (node.state) {
+    case Node::State::missing:
+      return {"node-missing", Severity::error,
+              what +
+                  " is missing, though the kernel offers it; a container needs --device "
+                  "/dev/infiniband",
+              as_root(facts, {"mkdir -p /dev/infiniband", make}), device};
+    case Node::State::wrong:
+      return {"node-missing", Severity::error,
+              fmt::format("{} is not the character device {}", what, node.number),
+              as_root(facts, {"rm -f " + word, make}), device};
+    case Node::State::blocked:
+      return {"node-blocked", Severity::error,
+              what +
+                  " is denied to this control group; a container needs --device /dev/infiniband, "
+                  "and a service DeviceAllow=",
+              as_root(facts, {"systemd-run --pty --shell"}), device};
+    default:
+      return {
+          "node-not-writable", Severity::error,
+          what + " is not open to this user; rdma-core's udev rules open it to all at each boot",
+          as_root(facts, {"chmod a+rx /dev/infiniband", "chmod a+rw " + word}), device};
+  }
+}
+
+Finding provider_finding(const Facts& facts, const Device& device) {
+  Finding finding{"no-provider", Severity::error, "libibverbs does not list " + device.name,
+                  as_root(facts, {install(facts, "ibverbs-providers", "libibverbs")}), device.name};
+  const char* package = facts.uses_dnf ? "libibverbs" : "ibverbs-providers";
+  if (device.provider.empty()) {
+    finding.message +=
+        fmt::format(", so it has no provider library for it; most are in the package {}", package);
+  } else if (!device.has_library) {
+    finding.message +=
+        fmt::format(": its provider library, lib{}-rdmav*.so from the package {}, is missing",
+                    device.provider, package);
+  } else if (!device.has_driver_file) {
+    finding.message +=
+        fmt::format(": no file in /etc/libibverbs.d names its provider, {}, from the package {}",
+                    device.provider, package);
+    finding.next = as_root(facts, {"mkdir -p /etc/libibverbs.d",
+                                   append_line("/etc/libibverbs.d/" + device.provider + ".driver",
+                                               "driver " + device.provider)});
+  } else {
+    finding.message += fmt::format(
+        ": its provider, {} from the package {}, does not suit this "
+        "libibverbs or this kernel",
+        device.provider, package);
+  }
+  return finding;
+}
+
+std::optional<Finding> device_finding(const Facts& facts, const Device& device) {
+  // Some drivers serve only the kernel.
+  if (device.node.number.empty()) return std::nullopt;
+  if (device.node.state != Node::State::usable)
+    return node_finding(facts, device.node, device.name);
+  const auto listed = facts.caller.verbs.find(device.name);
+  if (listed == facts.caller.verbs.end()) return provider_finding(facts, device);
+  if (listed->second == 0) return std::nullopt;
+  return Finding{"cannot-open", Severity::error,
+                 fmt::format("libibverbs cannot open {}: {}; its provider and its kernel driver "
+                             "may come from different RDMA stacks",
+                             device.name, std::generic_category().message(listed->second)),
+                 as_root(facts, {install(facts, "ibverbs-providers", "libibverbs")}), device.name};
+}
+
+}  // namespace
+
+Findings verbs_findings(const Facts& facts) {
+  Findings findings;
+  if (facts.devices.empty() && !facts.modules.loaded.contains("ib_core")) return findings;
+  if (!facts.has_uverbs)
+    findings.push_back({"no-ib-uverbs", Severity::error,
+                        "the module ib_uverbs is not loaded, so no program can open an RDMA device",
+                        as_root(facts, {"modprobe ib_uverbs"})});
+  if (facts.rdma_cm.number.empty())
+    findings.push_back({"no-rdma-ucm", Severity::error,
+                        "the module rdma_ucm is not loaded, so /dev/infiniband/rdma_cm is missing "
+                        "and no program can connect by IP address",
+                        as_root(facts, {"modprobe rdma_ucm"})});
+  else if (facts.rdma_cm.state != Node::State::usable)
+    findings.push_back(node_finding(facts, facts.rdma_cm, ""));
+  for (const Device& device : facts.devices)
+    if (const auto finding = device_finding(facts, device)) findings.push_back(*finding);
+  return findings;
+}
+
+Findings memlock_findings(const Facts& facts, std::optional<std::uint64_t> to_lock) {
+  const Caller& caller = facts.caller;
+  if (caller.locks_freely || caller.lock_limit == kUnlimited) return {};
+  const std::uint64_t needed = to_lock.value_or(kUsualLock);
+  const bool low = caller.lock_limit < needed;
+  const std::string lasting =
+      "For a lasting limit, set memlock in /etc/security/limits.conf, LimitMEMLOCK= in systemd or "
+      "--ulimit in Docker";
+
+  std::string next = as_root(facts, {"prlimit --pid $$ --memlock=unlimited"});
+  if (caller.hard_lock_limit == kUnlimited)
+    next = "ulimit -l unlimited";
+  else if (caller.hard_lock_limit >= needed && caller.hard_lock_limit > caller.lock_limit)
+    next = fmt::format("ulimit -l {}", caller.hard_lock_limit >> 10);
+  if (!low)
+    return {{"memlock-finite", Severity::info,
+             fmt::format("a process can register at most {}, its locked-memory limit. {}",
+                         format_size(caller.lock_limit), lasting),
+             next}};
+  return {{"memlock-low",
+           to_lock || caller.lock_limit < kLeastLock ? Severity::error : Severity::warning,
+           fmt::format("the locked-memory limit is {}, and {} {} (ulimit -l {}), or registering "
+                       "memory fails. {}",
+                       format_size(caller.lock_limit),
+                       to_lock ? "the job needs" : "even small jobs need", format_size(needed),
+                       needed / 1024 + (needed % 1024 != 0 ? 1 : 0), lasting),
+           next}};
+}
+
+}  // namespace krping::doctor
