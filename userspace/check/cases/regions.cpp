@@ -143,6 +143,12 @@ void add_layouts(List& list) {
              each_layout({"len=9000:seg=1000:hole=24:gaps", "len=12K:hole=511:back:gaps"}),
              list.needs(KRP_CAN_GAPS, "regions with gaps"));
   list.probe("layout/partial", each_layout({"len=32K:pages=4:hole=4K"}), kernel);
+  list.probe("layout/partial-entry",
+             each_layout({"len=48K:seg=16K:pages=6:hole=4K", "len=32K:seg=32K:pages=3"}), kernel);
+  // A page in the wrong place cancels out where both ends have it there.
+  list.probe("layout/unlike-ends", list.scattered("len=40K") +
+                                       "/write:a:x:to=4K:len=36K/read:a:x:at=8K:len=32K"
+                                       "/send:a:x:at=12K:len=28K");
   list.probe("layout/roomy", each_layout({"len=5000:at=8:pages=64:hole=4K"}), kernel);
   for (const std::string where : {"high", "across"}) {
     list.probe("layout/memory-" + where,
