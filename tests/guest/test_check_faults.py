@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""krpingctl check finds each bug of tests/faults, and its reproducer shows that bug alone.
+
+To save time, each check runs only the cases named here. WHOLE_CHECK=1 runs them all each time.
+"""
+
+import json
+import os
+from fnmatch import fnmatch
+
+import pytest
+
+from lab.faults import FOLDER
+
+pytestmark = pytest.mark.one_kernel
+
+# On rxe, unless in ON_SIW.
+FOUND_BY = {
+    "sign_extend": "address/above-2^31",
+    "no_carry": "address/across-2^32",
+    "signed_bounds": "address/across-2^63",
+    "zero_based": "address/zero",
+    "first_page": "layout/pages/few",
+    "short_list": "layout/offsets",
+    "list_chunk": "layout/pages/more",
+    "swap_pages": "layout/unlike-ends",
+    "assume_contiguous": "layout/scatter",
+    "big_pages": "layout/page-size/64K",
+    "sg_offset": "layout/sg-offset",
+    "stale_page": "keys/remap",
+    "claims_all": "layout/gaps/stop",
+    "lost_resume": "layout/partial-entry",
+    "length_16": "transfer/write/boundaries",
+    "packet_tail": "transfer/read/boundaries",
+    "write_padding": "transfer/write/small",
+    "read_alignment": "transfer/read/small",
+    "inline_tail": "transfer/inline",
+    "scatter_order": "transfer/receive-sges",
+    "srq_offset": "storage/nvme/shared-receive-queue",
+    "padded_length": "transfer/send/small",
+    "immediate_order": "transfer/immediate",
+    "add_32": "transfer/fetch-and-add",
+    "ring_wrap": "transfer/stream/requests",
+    "no_fence": "order/fence",
+    "write_grants_read": "protection/rights/read",
+    "write_grants_atomic": "protection/rights/atomic",
+    "shared_write_bit": "protection/rights/write",
+    "always_local_write": "protection/rights/read-sink",
+    "one_past": "protection/bounds/write/end",
+    "start_only": "protection/bounds/read/end",
+    "no_lower_bound": "protection/bounds/write/start",
+    "any_pd": "protection/domain/source",
+    "lazy_local_inv": "keys/invalidated/write",
+    "lazy_send_inv": "keys/invalidated/by-send",
+    "lazy_read_inv": "keys/invalidated/by-read",
+    "inv_reports_index": "keys/remote-invalidate",
+    "stale_rkey": "keys/previous/write",
+    "stale_lkey": "keys/previous/source",
+    "key_wrap": "keys/wrap/local",
+    "sticky_rights": "keys/previous/rights",
+    "flush_signalled_only": "errors/flush/unsignalled",
+    "flush_order": "errors/flush/remote",
+    "flush_succeeds": "errors/flush/remote",
+    "access_as_timeout": "protection/rights/read",
+    "flush_as_general": "errors/flush/remote",
+    "read_as_write": "transfer/read/page-edges",
+    "always_signal": "keys/back-to-back",
+    "fewer_pages": "layout/pages/most",
+    "full_list": "layout/pages/most",
+    "fewer_regions": "storage/nvme/pools",
+    "fewer_recv_sges": "transfer/receive-sges",
+    "last_write_sge": "transfer/write/sges",
+    "short_queue": "limits/full-queues",
+    "no_empty": "transfer/empty",
+}
+ON_SIW = {"lazy_read_inv", "swap_pages", "write_grants_read", "stale_rkey", "last_write_sge"}
+# These have tests of their own, here or with the runs.
+OTHERS = {"dma_4g", "corrupt", "bad_rkey", "lose_completions", "wrong_opcode", "sink_rights",
+          "count", "exercise"}
+
+
+def check(guest, provider, *globs):
+    only = "" if os.environ.get("WHOLE_CHECK") else " ".join(f"--only '{glob}'" for glob in globs)
+    run = guest.run(f"krpingctl check {guest.device(provider)} --json {only}", timeout=600)
+    assert run.rc in (0, 1), run.out + run.err
+    return run.rc, json.loads(run.out)
+
+
+def names_with(verdicts, guest, provider, *globs):
+    cases = check(guest, provider, *globs)[1]["cases"]
+    return {case["name"] for case in cases if case["verdict"] in verdicts}
+
+
+def assert_found(guest, faults, provider, glob, fault, **settings):
+    faults.on(fault, **settings)
+    status, report = check(guest, provider, glob)
+    cases = [case for case in report["cases"] if fnmatch(case["name"], glob)]
+    failed = [case for case in cases if case["verdict"] == "fail"]
+    assert failed and status == 1, f"{faults.hits(fault)} hits, and yet {cases}"
+
+    reproduce = f"krpingctl run '{failed[0]['reproduce']}'"
+    faults.on(fault, **settings)
+    faulty = guest.run(reproduce)
+    assert faulty.rc == 1, faulty.out + faulty.err
+    faults.off()
+    guest.run(reproduce, check=True)
+    return report
+
+
+def test_every_fault_is_tried(guest, faults):
+    assert set(guest.run(f"ls {FOLDER}", check=True).out.split()) == OTHERS | set(FOUND_BY)
+
+
+@pytest.mark.parametrize("fault", FOUND_BY)
+def test_check_finds(guest, faults, fault):
+    assert_found(guest, faults, "siw" if fault in ON_SIW else "rxe", FOUND_BY[fault], fault)
+
+
+def test_check_finds_one_wrong_byte_in_megabytes(guest, faults):
+    assert_found(guest, faults, "rxe", "transfer/stream/bytes", "corrupt", op="write",
+                 offset=1_000_003, period=1_000_003)
+
+
+def test_check_finds_a_lost_completion(guest, faults):
+    assert_found(guest, faults, "rxe", "transfer/read/page-edges", "lose_completions", op="read")
+
+
+def test_check_tells_how_far_the_dma_key_reaches(high_guest, faults_in):
+    report = assert_found(high_guest, faults_in(high_guest), "rxe", "dma/local/*", "dma_4g")
+    assert "4 GiB - 1" in report["devices"][0]["summary"]
+    assert {case["verdict"] for case in report["cases"] if "local/low/" in case["name"]} == {"pass"}
+
+
+def test_ping_explains_a_dma_key_that_ends_at_4_gib(high_guest, faults_in):
+    ping = f"krpingctl run loopback,addr={high_guest.addr('rxe')},count=3,size=7360,validate"
+    high_guest.run(f"{ping},mem_mode=dma,place=high", check=True)
+    faults_in(high_guest).on("dma_4g")
+    failed = high_guest.run(f"{ping},mem_mode=dma,place=high")
+    assert failed.rc == 1
+    assert all(words in failed.err for words in ("EINVAL", "4 GiB", "fast_reg")), failed.err
+    high_guest.run(f"{ping},mem_mode=fast_reg,place=high", check=True)
+    high_guest.run(f"{ping},mem_mode=dma,place=low", check=True)
+
+
+def test_a_sink_that_needs_remote_write_is_no_fault(guest, faults):
+    reads = ("transfer/read", "protection/rights", "dma/local", "keys/invalidated/by-read",
+             "storage/nvme/target", "storage/nfs/calls")
+    stock = names_with({"fail", "note"}, guest, "siw", *reads)
+    faults.on("sink_rights")
+    assert names_with({"fail", "note"}, guest, "siw", *reads) == stock
+    for mode in ("fast_reg", "dma_mr", "fmr", "local_dma_lkey", "mr", "rw"):
+        guest.put("/proc/krping",
+                  f"loopback,addr={guest.addr('siw')},mem_mode={mode},count=2,validate".encode())
+
+
+def test_the_opcode_of_an_error_is_no_fault_and_is_not_believed(guest, faults):
+    errors = ("errors/status", "errors/flush")
+    stock = names_with({"fail"}, guest, "rxe", *errors)
+    faults.on("wrong_opcode")
+    assert names_with({"fail"}, guest, "rxe", *errors) == stock
+    assert faults.hits("wrong_opcode")
+    faults.on("bad_rkey", op="write")
+    failed = guest.run(f"krpingctl run loopback,addr={guest.addr('rxe')},count=1")
+    assert failed.rc == 1 and "RDMA_WRITE of 64 bytes" in failed.err, failed.err
