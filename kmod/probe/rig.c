@@ -22,7 +22,8 @@ static void describe(struct krp_probe *probe)
 		(attrs->kernel_cap_flags & IBK_INTEGRITY_HANDOVER ? KRP_CAN_INTEGRITY : 0) |
 		(ib_uses_virt_dma(dev) ? 0 : KRP_CAN_DMA);
 	limit[KRP_LIMIT_SEND_SGES] = attrs->max_send_sge;
-	limit[KRP_LIMIT_RECV_SGES] = attrs->max_recv_sge;
+	limit[KRP_LIMIT_RECV_SGES] = probe->setup.flags & KRP_SETUP_SRQ ? attrs->max_srq_sge :
+									  attrs->max_recv_sge;
 	limit[KRP_LIMIT_READ_SGES] = attrs->max_sge_rd;
 	limit[KRP_LIMIT_WRS] = attrs->max_qp_wr;
 	limit[KRP_LIMIT_CQES] = attrs->max_cqe;

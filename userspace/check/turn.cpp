@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 namespace krping::check {
 namespace {
@@ -134,7 +133,7 @@ bool Judge::failed(std::size_t index) const {
 bool Judge::succeeded(std::size_t index) const {
   if (failed(index)) return false;
   for (std::size_t i = index; i < requests_.size(); i++)
-    if (const auto& sent = sent_[i]) return sent->code == 0 || (i > index && i <= stop_);
+    if (const auto& sent = sent_[i]) return sent->code == 0;
   return false;
 }
 
@@ -152,10 +151,8 @@ bool Judge::check_refusal() {
   for (stop_ = 0; stop_ < requests_.size(); stop_++) {
     const Request& request = requests_[stop_];
     if (request.fate == Fate::success || (request.fate == Fate::maybe && !failed(stop_))) continue;
-    const std::size_t index = std::exchange(stop_, 0);
-    const auto& receive = receive_of_[index];
-    const bool accepted = succeeded(index) || (receive && receive->code == 0);
-    stop_ = index;
+    const auto& receive = receive_of_[stop_];
+    const bool accepted = succeeded(stop_) || (receive && receive->code == 0);
     if (!accepted || request.fate == Fate::maybe) return true;
     lesser_ = breach(stop_, fmt::format("a request {} is accepted", request.why),
                      "had to be refused, and succeeded", false);

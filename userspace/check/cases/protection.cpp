@@ -38,9 +38,9 @@ void add_bounds(List& list) {
                            const std::string& why_not = "") {
     list.probe("protection/bounds/" + name, steps, why_not);
   };
-  // Both ends of the small region are inside a page, where only the length can protect.
-  const std::string remote = "reg:a:len=12K/reg:x:at=104:len=9000/";
-  const std::string local = "reg:a:at=104:len=9000/reg:x:len=12K/";
+  // Both ends of the small region are odd, and inside a page, where only the length can protect.
+  const std::string remote = "reg:a:len=12K/reg:x:at=107:len=9000/";
+  const std::string local = "reg:a:at=107:len=9000/reg:x:len=12K/";
   for (const std::string op : {"write", "read"}) {
     const std::string good = op + ":a:x/" + op;
     outside(op + "/end", remote + good + ":a:x:to=8937:len=64");
@@ -97,7 +97,9 @@ void add_stale_keys(List& list) {
   stale("previous/invalidate", "inv:a+reg:a/inv:a:age=1:lax");
   stale("previous/rights", "inv:x/reg:x:rights=r/read:a:x/write:a:x");
   stale("previous/length", "inv:x/reg:x:len=5000/write:a:x/write:a:x:len=5001");
-  stale("top-bit", "write:a:x:age=128");
+  stale("previous/remote-invalidate", "reg:y:len=64/inv:x/reg:x/send:a:y:inv=x:age=1");
+  stale("top-bit/remote", "write:a:x:age=128");
+  stale("top-bit/local", "write:a:x:lage=128:lax");
   stale("register-twice", "reg:a:lax");
   list.probe("keys/invalidated/by-read", std::string(kBoth) + "/read:a:x:inv=a/write:a:x:lax",
              list.needs(KRP_CAN_READ_INV, "READ with invalidate"));
@@ -138,7 +140,7 @@ void add_key_life(List& list) {
     round += fmt::format("{}inv:a:fence+reg:a+write:a:x:len=32:to={}", i == 0 ? "" : "+", 32 * i);
   list.probe("keys/wrap/local", "reg:a:len=64/reg:x:len=4K/loop:n=27/" + round + "/end", kernel);
   list.probe("keys/wrap/remote",
-             "reg:a:len=64/reg:x:len=64/loop:n=130/inv:x/reg:x/inv:x/reg:x/read:a:x"
+             "reg:a:len=64/reg:x:len=64/loop:n=256/inv:x/reg:x/read:a:x"
              "/end/write:a:x/write:a:x:age=1",
              kernel);
   add_stale_keys(list);

@@ -59,7 +59,7 @@ void add_errors(List& list) {
   list.probe("errors/status/unaligned-atomic", both + "add:a:x:to=4", list.needs_atomics());
   list.probe("errors/flush/remote",
              both +
-                 "write:a:x:len=64:n=3+read:a:y:at=1K+read:a:x:at=2K:len=64:n=3+"
+                 "write:a:x:len=64:n=3+read:a:y:at=1K+"
                  "write:a:x:to=2K:len=64:n=3:fence+send:a:x:to=3K:len=64:n=3");
   list.probe("errors/flush/unsignalled",
              both + "write:a:x:len=64:n=3:quiet+write:a:y:quiet+write:a:x:to=2K:len=64:n=3:quiet");

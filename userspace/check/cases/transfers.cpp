@@ -52,9 +52,8 @@ void add_shapes(List& list) {
              unless(receive > 1, "the device takes one SGE"));
   list.probe("transfer/longer-receive",
              plain + "/send:a:x:len=1:room=4K/send:a:x:len=1025:room=16K/send:a:x:len=0:room=64");
-  list.probe("transfer/empty", plain +
-                                   "/write:a:x:len=0/read:a:x:len=0/send:a:x:len=0"
-                                   "/write:a:x:len=0:sges=0/send:a:x:len=0:sges=0:rsges=0");
+  list.probe("transfer/empty", plain + "/write:a:x:len=0/read:a:x:len=0/send:a:x:len=0");
+  list.probe("transfer/no-sges", plain + "/write:a:x:len=0:sges=0/send:a:x:len=0:sges=0:rsges=0");
   list.probe("transfer/empty-sges",
              plain + fmt::format("/write:a:x:len=1:sges={0}/send:a:x:len=1:sges={0}:back", sges),
              unless(list.device.dangerous, "it crashes a stock driver, and needs --dangerous"));

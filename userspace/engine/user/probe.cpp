@@ -51,7 +51,9 @@ void describe(krp_probe* probe) {
   u64* limit = probe->limit;
   limit[KRP_LIMIT_CAN] = (device.is_iwarp() ? KRP_CAN_IWARP : 0) |
                          (attr.atomic_cap != IBV_ATOMIC_NONE ? KRP_CAN_ATOMIC : 0);
-  limit[KRP_LIMIT_SEND_SGES] = limit[KRP_LIMIT_RECV_SGES] = attr.max_sge;
+  limit[KRP_LIMIT_SEND_SGES] = attr.max_sge;
+  limit[KRP_LIMIT_RECV_SGES] =
+      (probe->setup.flags & KRP_SETUP_SRQ) != 0 ? attr.max_srq_sge : attr.max_sge;
   limit[KRP_LIMIT_READ_SGES] = attr.max_sge_rd;
   limit[KRP_LIMIT_WRS] = attr.max_qp_wr;
   limit[KRP_LIMIT_CQES] = attr.max_cqe;

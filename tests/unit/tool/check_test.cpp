@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The probe language, the model and what is built on it, without a device.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "check/random.hpp"
+#include "check/report.hpp"
+#include "check/shrink.hpp"
+#include "check/verbs.hpp"
+#include "tool/support.hpp"
+
+namespace krping::test {
+namespace {
+
+using namespace check;
+
+constexpr u64 kSeed = 0x1234;
+constexpr u64 kRoce = KRP_CAN_KERNEL | KRP_CAN_FAST_REG | KRP_CAN_ATOMIC;
+constexpr u64 kIwarp = KRP_CAN_KERNEL | KRP_CAN_FAST_REG | KRP_CAN_IWARP;
+const std::string kBoth = "reg:a:len=8K/reg:x:len=8K/";
+
+// Plays a device by hand, and reports its memory as an engine does.
+class Script {
+ public:
+  explicit Script(const std::string& probe, u64 can = kRoce)
+      : program_(Program::parse(probe).value()) {  // NOLINT(bugprone-unchecked-optional-access)
+    for (const u8 target : {0, 1}) {
+      for (const auto& [limit, value] : {std::pair<u8, u64>{KRP_LIMIT_SEED, kSeed},
+                                         {KRP_LIMIT_CAN, can},
+                                         {KRP_LIMIT_PAGES, 16},
+                                         {KRP_LIMIT_CQES, 100},
+                                         {KRP_LIMIT_REGION, ~0ULL}})
+        seen_.push_back({.kind = KRP_SEEN_LIMIT, .target = target, .code = limit, .value = value});
+      memory_.at(target).resize(program_.setup(target != 0).memory);
+    }
+    refill();
+    for (const krp_probe_step& step : program_.steps()) {
+      if (!krp_step_maps(&step) || step.given >> KRP_ARG_PAGES & 1) break;
+      add({.kind = KRP_SEEN_MAPPED,
+           .at = krp_layout_entries(&step.layout, KRP_PROBE_CHUNK_MAX),
+           .len = step.layout.len});
+      sent(0, kRegister).turn();
+    }
+  }
+
+  Script& add(krp_observation one) {
+    one.step = step_;
+    seen_.push_back(one);
+    return *this;
+  }
+  Script& sent(u32 index, u64 opcode, u8 status = 0, u32 len = 0) {
+    return add({KRP_SEEN_SENT, 0, 0, status, index, len, 1, opcode});
+  }
+  Script& received(u8 status = 0, u32 len = 8) {
+    return add({KRP_SEEN_RECEIVED, 1, 0, status, 0, len, 1, kReceive});
+  }
+  // In the contiguous region that step 0 or 1 made.
+  u8* at(int end, int offset) {
+    return &memory_.at(end).at(program_.steps()[end].layout.base + offset);
+  }
+  Script& write(int from, int to, int len) {
+    std::memcpy(at(1, to), at(0, from), len);
+    return *this;
+  }
+  Script& written() { return sent(0, kWrite).sent(1, kSend).received(); }
+  Script& turn() {
+    for (const u8 target : {0, 1}) {
+      const std::vector<u8>& memory = memory_.at(target);
+      for (krp_observation change{.target = target};
+           krp_probe_next_change(kSeed, target != 0, memory.data(), memory.size(),
+                                 change.at + change.len, false, &change);)
+        add(change);
+    }
+    refill();
+    add({.kind = KRP_SEEN_TURN});
+    step_++;
+    return *this;
+  }
+  Judgement judged() { return judge(program_, turn().seen_); }
+  std::string verdict() {
+    const Judgement judgement = judged();
+    return fmt::format("{} {}", name_of(judgement.verdict), judgement.detail);
+  }
+
+ private:
+  void refill() {
+    for (const bool target : {false, true})
+      krp_probe_fill(kSeed, krp_probe_position(target, 0), memory_.at(target).data(),
+                     memory_.at(target).size());
+  }
+
+  Program program_;
+  std::array<std::vector<u8>, 2> memory_;
+  std::vector<krp_observation> seen_;
+  u8 step_ = 0;
+};
+
+int within(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); }
+
+RC_GTEST_PROP(Model, PassesExactlyTheRightBytes, ()) {
+  const int len = within(1, *rc::gen::element(20, 4000));
+  const int from = within(0, 4000);
+  const int to = within(0, 4000);
+  const std::string probe = kBoth + fmt::format("write:a:x:len={}:at={}:to={}", len, from, to);
+  RC_ASSERT(Script(probe).write(from, to, len).written().verdict() == "pass ");
+
+  Script spoiled(probe);
+  *spoiled.write(from, to, len).at(within(0, 1), to + within(-20, len + 20)) ^= within(1, 255);
+  RC_ASSERT(spoiled.written().judged().rule == "data is wrong");
+}
+
+TEST(Model, SaysWhatIsWrongWithTheBytes) {
+  const std::string probe = kBoth + "write:a:x:len=5000";
+  EXPECT_THAT(Script(probe).write(0, 0, 4096).written().verdict(),
+              HasSubstr("byte 4096, which was not written"));
+  EXPECT_THAT(Script(probe).write(64, 0, 5000).written().verdict(),
+              HasSubstr("byte 0, which holds the source's byte 64"));
+  EXPECT_THAT(Script(probe).write(0, 0, 5003).written().verdict(),
+              HasSubstr("1 past its destination"));
+}
+
+TEST(Model, HoldsARefusalToItsTransport) {
+  const std::string probe = kBoth + "write:a:x:len=64:age=1";
+  const auto refused = [&](u8 status) {
+    return Script(probe).sent(0, 0, status).sent(1, 0, 5).received(5);
+  };
+  EXPECT_EQ(refused(10).verdict(), "pass ");
+  EXPECT_THAT(refused(5).verdict(), HasSubstr("fail a remote error is reported as"));
+  EXPECT_THAT(refused(10).write(0, 0, 64).verdict(), HasSubstr("fail memory changes although"));
+  EXPECT_THAT(Script(probe).written().verdict(), HasSubstr("wrong key byte is accepted"));
+  EXPECT_THAT(Script(probe).sent(0, 0, 10).sent(1, kSend).received(5).verdict(),
+              HasSubstr("is not flushed"));
+  EXPECT_THAT(Script(probe).sent(0, kSwap, 10).sent(1, 0, 5).received(5).verdict(),
+              HasSubstr("note an error completion has a misleading opcode"));
+  // On iWARP, success means only that it left.
+  EXPECT_EQ(Script(probe, kIwarp).sent(0, kWrite).sent(1, kSend).received(5).verdict(), "pass ");
+  EXPECT_THAT(Script(probe, kIwarp).written().verdict(), HasSubstr("is accepted"));
+}
+
+TEST(Model, LetsOnlyIwarpRefuseASinkWithoutRemoteWrite) {
+  const std::string probe = "reg:a:len=8K:rights=l/reg:x:len=8K/read:a:x";
+  EXPECT_EQ(Script(probe, kIwarp).sent(0, 0, 4).verdict(), "pass ");
+  EXPECT_THAT(Script(probe).sent(0, 0, 4).verdict(), HasSubstr("a valid request fails"));
+}
+
+TEST(Model, WantsEachCompletionOnceAndInOrder) {
+  const auto two = [] { return Script(kBoth + "read:a:x:len=0:n=2"); };
+  EXPECT_EQ(two().sent(0, kRead).sent(1, kRead).verdict(), "pass ");
+  EXPECT_THAT(two().sent(1, kRead).sent(0, kRead).verdict(), HasSubstr("out of order"));
+  EXPECT_THAT(two().sent(0, kRead).sent(0, kRead).verdict(), HasSubstr("twice"));
+  EXPECT_THAT(two().sent(1, kRead).verdict(), HasSubstr("never comes"));
+  EXPECT_THAT(two().sent(0, kRead).sent(1, kWrite).verdict(), HasSubstr("wrong opcode"));
+  EXPECT_THAT(two().sent(0, kRead).sent(1, kRead, 0, 4).verdict(), HasSubstr("wrong length"));
+}
+
+TEST(Model, HoldsADeviceToItsLimitsAndNoFurther) {
+  const krp_observation no{.kind = KRP_SEEN_ERRNO, .code = KRP_CALL_MAKE, .value = EINVAL};
+  EXPECT_THAT(Script("make:what=cq:n=100").add(no).verdict(), HasSubstr("limit is not true"));
+  EXPECT_EQ(Script("make:what=cq:n=101").add(no).verdict(), "pass ");
+
+  const auto mapped = [](const char* probe, u32 entries, u32 len) {
+    return Script(probe)
+        .add({.kind = KRP_SEEN_MAPPED, .at = entries, .len = len})
+        .sent(0, 10)
+        .verdict();
+  };
+  EXPECT_EQ(mapped("reg:a:len=16K:pages=2", 2, 8192), "pass ");
+  EXPECT_THAT(mapped("reg:a:len=16K:pages=2", 4, 8192), HasSubstr("misreports"));
+  EXPECT_THAT(mapped("reg:a:len=16K:pages=4", 2, 8192), HasSubstr("not mapped whole"));
+}
+
+TEST(Model, PassesNoProbeThatStoppedShort) {
+  EXPECT_THAT(Script("make:what=cq/make:what=cq").verdict(), HasSubstr("skip"));
+}
+
+RC_GTEST_PROP(Model, SurvivesWhateverATargetReports, ()) {
+  Script script(kBoth + *rc::gen::element<std::string>("send:a:x:n=3+read:a:x", "add:a:x+drain",
+                                                       "write:a:x:to=-1", "inv:x", "recv:x/drain"));
+  const auto any = rc::gen::oneOf(rc::gen::inRange<u32>(0, 4), rc::gen::arbitrary<u32>());
+  for (int i = within(0, 6); i > 0; i--) {
+    script.add({static_cast<u8>(within(1, KRP_SEEN_BYTES)), 1, 0, static_cast<u8>(*any), *any, *any,
+                *any, *rc::gen::arbitrary<u64>()});
+  }
+  const Judgement judgement = script.judged();
+  RC_ASSERT(judgement.verdict == Verdict::pass || !judgement.detail.empty());
+}
+
+TEST(ProbeLanguage, RefusesWhatIsUnsafeOrMeaningless) {
+  for (const auto& [probe, reason] : std::vector<std::pair<std::string, std::string>>{
+           {"wrote:a:x", "no such step"},
+           {"reg:a:len=4K/", "no such step"},
+           {"reg:k:len=1", "needs a region"},
+           {"reg:a:len=33M", "takes a number"},
+           {"reg:a:len=1:len=2", "twice"},
+           {"reg:a:len=8K:iova=0xfffffffffffff000", "below 2^64"},
+           {"reg:a:len=4K:rights=w", "need l"},
+           {"write:a:x", "no earlier step"},
+           {kBoth + "write:x:a", "in that order"},
+           {kBoth + "write:a:x+inv:x", "joins only"},
+           {kBoth + "write:a:x+reg:a:len=1", "uses the region"},
+           {kBoth + "send:a:x:n=2049", "at most 2048"},
+           {kBoth + "loop:n=2/free:a/end", "frees only"},
+           {"loop:n=2", "no end"},
+           {"global:x:len=64/inv:x", "DMA key cannot"},
+           {"reg:a:len=64/global:x:len=64/write:a:x:age=1", "DMA key cannot"},
+           {"reg:a:len=64/global:x:len=64/write:a:x:far", "DMA key cannot"},
+           {"reg:a:len=64/global:x:len=64/send:a:x:inv=x", "DMA key cannot"},
+           {std::string(801, 'x'), "800 bytes"}}) {
+    std::string why;
+    EXPECT_FALSE(Program::parse(probe, &why)) << probe;
+    EXPECT_THAT(why, HasSubstr(reason)) << probe;
+  }
+}
+
+RC_GTEST_PROP(ProbeLanguage, ASoundLayoutStaysInItsMemoryAndChunks, ()) {
+  const krp_probe_setup setup{.memory = 1 << 18, .chunk = 1 << 15};
+  const auto any = [](int most) {
+    return within(0, 30) == 0 ? *rc::gen::arbitrary<u32>() : static_cast<u32>(within(0, most));
+  };
+  const krp_probe_layout layout{any(200000), any(5000), any(10), any(50000), any(9000), any(9000),
+                                4096,        1,         0,       0,          any(1)};
+  if (!krp_layout_is_sound(&layout, &setup)) return;
+  for (u32 at = 0; at < layout.skip + layout.len;) {
+    const krp_probe_range entry = krp_layout_entry(&layout, setup.chunk, at);
+    RC_ASSERT(entry.len > 0U);
+    RC_ASSERT(entry.offset + entry.len <= setup.memory);
+    RC_ASSERT(entry.offset % setup.chunk + entry.len <= setup.chunk);
+    at += entry.len;
+  }
+}
+
+Device any_device() {
+  Device device{.global_key = true, .dangerous = true};
+  for (std::uint64_t& limit : device.limits.value)
+    limit = *rc::gen::element<u64>(4, 6, 30, 128, 511, 65536, 1U << 31);
+  device.limits.value[KRP_LIMIT_CAN] = within(0, 255);
+  device.limits.value[KRP_LIMIT_INLINE] = *rc::gen::element(0, 16, 1024);
+  return device;
+}
+
+RC_GTEST_PROP(Catalogue, HasTheSameNamesAndOnlyValidStringsForAnyDevice, ()) {
+  static const std::vector<Case> named = catalogue({});
+  const std::vector<Case> cases = catalogue(any_device());
+  RC_ASSERT(cases.size() == named.size());
+  const std::size_t i = within(0, static_cast<int>(cases.size()) - 1);
+  RC_ASSERT(cases[i].name == named[i].name);
+  RC_ASSERT(std::count_if(cases.begin(), cases.end(),
+                          [&](const Case& other) { return other.name == cases[i].name; }) == 1);
+  if (!cases[i].why_not.empty()) return;
+  const std::string options = "loopback,addr=192.0.2.1," + cases[i].options;
+  krp_spec spec{};
+  krp_failure failure{};
+  krp_options_parse(&spec, options.data(), options.size(), KRP_ENGINE_KERNEL, &failure);
+  RC_ASSERT(std::string(failure.cause).empty());
+}
+
+RC_GTEST_PROP(Explore, ASeedAndANumberGiveOneProbe, (u64 seed, u64 number)) {
+  const Device device = any_device();
+  RC_ASSERT(random_probe(device, seed, number) == random_probe(device, seed, number));
+  RC_ASSERT(random_probe(device, seed, number) != random_probe(device, seed, number + 1));
+}
+
+TEST(Explore, ShrinkingLeavesOnlyWhatTheFaultNeeds) {
+  const auto shows = [](const std::string& probe) {
+    return probe.find("back") != std::string::npos && probe.find("read") != std::string::npos;
+  };
+  EXPECT_EQ(shrink("setup:srq/reg:a:len=9000:at=5:back/reg:y:len=1/reg:x:len=64K:hole=4K/loop:n=9"
+                   "/send:a:y+read:a:x:quiet:to=77/end/drain",
+                   6, shows, 100),
+            "reg:a:len=1:back/reg:x:len=1/read:a:x");
+}
+
+Result result_of(const std::string& name, Verdict verdict, Traits traits = 0) {
+  Result result{name, "", {.verdict = verdict, .rule = "rule of " + name, .traits = traits}};
+  if (verdict == Verdict::pass) result.judgement.cleared = {traits};
+  return result;
+}
+
+TEST(Findings, OneCauseIsOneFindingAndTheReachIsNamed) {
+  const Traits key = bit(Trait::dma_key);
+  const Traits high = bit(Trait::high);
+  const Traits ops = bit(Trait::write) | bit(Trait::send);
+  const std::vector results{
+      result_of("dma/local/low/write", Verdict::pass, key | ops),
+      result_of("layout/memory-high", Verdict::pass, high | ops),
+      result_of("dma/local/high/write", Verdict::fail, key | high | bit(Trait::write)),
+      result_of("dma/local/high/recv", Verdict::fail, key | high | bit(Trait::send)),
+      result_of("storage/nfs/calls", Verdict::fail)};
+  const std::vector<Finding> findings = group(results);
+  ASSERT_EQ(findings.size(), 2);
+  EXPECT_THAT(findings[0].cause, HasSubstr("with memory above 4 GiB and the local DMA key"));
+  EXPECT_EQ(findings[0].cases.size(), 2);
+  EXPECT_THAT(reach(results, {}).at(0).answer, HasSubstr("0 to 4 GiB - 1 only; use fast_reg"));
+  EXPECT_EQ(storage(results).at(0).answer, "unknown");
+  EXPECT_EQ(storage(results).at(1).answer, "no");
+}
+
+TEST(Expectation, TellsWorseFromBetter) {
+  const Expectation expected(
+      "\xef\xbb\xbf{\"cases\":[\r\n"
+      R"({"name":"a","verdict":"pass"},{"name":"b","verdict":"fail"},)"
+      R"({"name":"c","verdict":"fail"},{"name":"d","verdict":"fail"}]})",
+      "file");
+  Survey survey;
+  survey.results = {result_of("a", Verdict::note), result_of("b", Verdict::pass),
+                    result_of("c", Verdict::fail), result_of("d", Verdict::skip),
+                    result_of("e", Verdict::fail), result_of("f", Verdict::pass)};
+  EXPECT_EQ(
+      summary(expected.compare({survey})),
+      "worse:  a: note, was pass\nworse:  e: fail, was not run\nbetter:  b: pass, was fail\n");
+}
+
+TEST(Expectation, ADamagedFileIsAUsageError) {
+  for (const std::string& text : std::vector<std::string>{
+           "", "[]", "3", R"({"cases":[{"name":"a")", R"({"cases":[]})", R"({"cases":[7]})",
+           "1e999", R"({"cases":[{"name":"a","verdict":"ok"}]})", "\xff\xfe{",
+           std::string(100000, '[')})
+    EXPECT_EQ(error_from([&] { Expectation(text, "file"); }).exit, ExitCode::usage);
+}
+
+TEST(Junit, KeepsAPeersTextAsText) {
+  Survey survey;
+  survey.results = {{"a", "", {.verdict = Verdict::fail, .detail = "\"/><x>&\x01"}}};
+  EXPECT_THAT(junit({survey}), HasSubstr(R"(message="&#34;/&#62;&#60;x&#62;&#38;\x01")"));
+}
+
+TEST(KernelLog, AWarningFailsACaseButAnErrorCompletionDoesNot) {
+  EXPECT_TRUE(is_complaint("WARNING: CPU: 0 PID: 7 at rxe_mr.c:88"));
+  EXPECT_FALSE(is_complaint("rxe0: qp#59 make_send_cqe: non-flush error status = 10"));
+  Judgement judgement;
+  add_complaint(judgement, "BUG: KASAN");
+  EXPECT_EQ(judgement.verdict, Verdict::fail);
+}
+
+}  // namespace
+}  // namespace krping::test
