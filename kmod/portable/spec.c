@@ -201,7 +201,8 @@ static int check_probe(const struct krp_spec *spec, enum krp_engine engine,
 			       "keep only the addresses, timeout=, and mem_mode=dma_mr for the global key");
 	program = krp_calloc(1, sizeof(*program));
 	if (!program)
-		return krp_failure_set(failure, -ENOMEM, "free some memory", "no memory for a probe");
+		return krp_failure_set(failure, -ENOMEM, "free some memory",
+				       "no memory for a probe");
 	ret = krp_probe_parse(program, spec->probe, failure);
 	krp_free(program);
 	return ret;

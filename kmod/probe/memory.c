@@ -49,8 +49,8 @@ static int add_chunk(struct krp_probe *probe, u32 index)
 	limit[KRP_LIMIT_DMA_FIRST] = min_not_zero(limit[KRP_LIMIT_DMA_FIRST], chunk->addr);
 	limit[KRP_LIMIT_DMA_LAST] = max(limit[KRP_LIMIT_DMA_LAST], chunk->addr + size - 1);
 	if (place && (high ? chunk->addr <= U32_MAX : chunk->addr + size - 1 > U32_MAX))
-		return krp_probe_cannot(probe, high ? "gets no DMA address above 4 GiB on this host" :
-					"gets no DMA address below 4 GiB on this host");
+		return krp_probe_cannot(probe, high ? "gets no DMA address above 4 GiB here" :
+					"gets no DMA address below 4 GiB here");
 	return 0;
 }
 
@@ -83,8 +83,9 @@ int krp_rig_memory_create(struct krp_probe *probe)
 	struct krp_rig *rig = probe->rig;
 	int ret;
 
-	if (!ib_uses_virt_dma(rig->dev) && setup->chunk > dma_max_mapping_size(rig->dev->dma_device))
-		return krp_probe_cannot(probe, "cannot map a page of that size for DMA on this host");
+	if (!ib_uses_virt_dma(rig->dev) &&
+	    setup->chunk > dma_max_mapping_size(rig->dev->dma_device))
+		return krp_probe_cannot(probe, "cannot map a page of that size for DMA here");
 	ret = krp_budget_take(rig->run, setup->memory);
 	if (ret)
 		return ret;
@@ -125,7 +126,8 @@ void krp_rig_sync(struct krp_probe *probe, bool for_cpu)
 		flush_kernel_vmap_range(probe->memory, probe->setup.memory);
 	for (i = 0; i < rig->chunks; i++) {
 		if (for_cpu)
-			ib_dma_sync_single_for_cpu(rig->dev, rig->chunk[i].addr, size, DMA_BIDIRECTIONAL);
+			ib_dma_sync_single_for_cpu(rig->dev, rig->chunk[i].addr, size,
+						   DMA_BIDIRECTIONAL);
 		else
 			ib_dma_sync_single_for_device(rig->dev, rig->chunk[i].addr, size,
 						      DMA_BIDIRECTIONAL);

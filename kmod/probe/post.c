@@ -111,7 +111,10 @@ int krp_rig_post_recv(struct krp_probe *probe, const struct krp_probe_wr *wr, u3
 			.sg_list = (struct ib_sge *)wr[i].sge,
 			.num_sge = wr[i].sges,
 		};
-	ret = rig->srq ? ib_post_srq_recv(rig->srq, chain, &bad) : ib_post_recv(rig->qp, chain, &bad);
+	if (rig->srq)
+		ret = ib_post_srq_recv(rig->srq, chain, &bad);
+	else
+		ret = ib_post_recv(rig->qp, chain, &bad);
 	if (ret)
 		*posted = index_of(bad, chain, sizeof(*chain), count);
 	krp_free(chain);

@@ -56,7 +56,7 @@ static int allocate(struct krp_probe *probe, u32 index)
 	    !((layout->flags ^ region->made_for.flags) & (KRP_LAYOUT_GAPS | KRP_LAYOUT_FOREIGN)))
 		return 0;
 	if (region->mr)
-		return krp_fail(probe->end, -EINVAL, "free the region first, or give it more pages= at first",
+		return krp_fail(probe->end, -EINVAL, "free it first, or begin with more pages=",
 				"step %u of the probe needs another kind or size of MR than its region has",
 				probe->step + 1);
 	mr = ib_alloc_mr(layout->flags & KRP_LAYOUT_FOREIGN ? probe->end->first.conn->pd : rig->pd,
@@ -80,12 +80,11 @@ static bool fill_list(struct krp_probe *probe, const struct krp_probe_layout *la
 	for (i = 0; i < count; i++) {
 		struct krp_probe_range entry = krp_layout_entry(layout, chunk, offset);
 		u32 at = entry.offset, within = at % chunk;
+		unsigned long pfn = page_to_pfn(rig->chunk[at / chunk].page) + within / PAGE_SIZE;
 
 		if (rig->chunk[at / chunk].addr & (layout->page - 1))
 			return false;
-		sg_set_page(&list[i],
-			    pfn_to_page(page_to_pfn(rig->chunk[at / chunk].page) + within / PAGE_SIZE),
-			    entry.len, offset_in_page(within));
+		sg_set_page(&list[i], pfn_to_page(pfn), entry.len, offset_in_page(within));
 		sg_dma_address(&list[i]) = dma_address(probe, at);
 		sg_dma_len(&list[i]) = entry.len;
 		offset += entry.len;
@@ -105,7 +104,7 @@ static int map_list(struct krp_probe *probe, const struct krp_probe_layout *layo
 		return krp_conn_cannot(probe->end->first.conn, "allocate a page list", -ENOMEM);
 	if (!fill_list(probe, layout, list, count)) {
 		krp_free(list);
-		return krp_probe_cannot(probe, "gets no DMA address with that alignment on this host");
+		return krp_probe_cannot(probe, "gets no DMA address with that alignment here");
 	}
 	ret = ib_map_mr_sg(mr, list, count, &skip, layout->page);
 	if (ret >= 0) {
@@ -156,7 +155,8 @@ int krp_rig_map(struct krp_probe *probe, u32 index, u32 rights, struct krp_obser
 	mr->iova = krp_layout_iova(layout);
 	region->addr = mr->iova;
 	krp_rig_renew(probe, index);
-	if (seen->len && (layout->flags & KRP_LAYOUT_FOREIGN) && !(layout->flags & KRP_LAYOUT_MISPOST))
+	if (seen->len && (layout->flags & KRP_LAYOUT_FOREIGN) &&
+	    !(layout->flags & KRP_LAYOUT_MISPOST))
 		return register_elsewhere(probe, mr, rights);
 	return 0;
 }

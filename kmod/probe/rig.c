@@ -9,7 +9,8 @@ static void describe(struct krp_probe *probe)
 	struct rdma_cm_id *id = probe->end->first.conn->id;
 	struct ib_device *dev = id->device;
 	const struct ib_device_attr *attrs = &dev->attrs;
-	bool fast_reg = (attrs->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) && dev->ops.alloc_mr;
+	bool fast_reg = (attrs->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) &&
+			dev->ops.alloc_mr;
 	u64 *limit = probe->limit;
 	struct ib_port_attr port;
 
@@ -85,7 +86,9 @@ static int create_queues(struct krp_probe *probe)
 		[KRP_POLL_DIRECT] = IB_POLL_DIRECT,
 	};
 	const struct krp_probe_setup *setup = &probe->setup;
-	struct ib_srq_init_attr attr = { .attr = { .max_wr = setup->depth, .max_sge = setup->sges } };
+	struct ib_srq_init_attr attr = {
+		.attr = { .max_wr = setup->depth, .max_sge = setup->sges },
+	};
 	size_t room = roundup_pow_of_two(2 * (setup->depth + 2)) * sizeof(struct krp_probe_wc);
 	struct krp_conn *control = probe->end->first.conn;
 	struct krp_rig *rig = probe->rig;

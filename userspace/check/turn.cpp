@@ -40,6 +40,11 @@ bool status_fits(Fate fate, unsigned int status, bool iwarp) {
   }
 }
 
+// A responder may acknowledge such a SEND before it looks at the key, so only its receive tells.
+bool invalidates_remotely(const Request& request) {
+  return request.opcode == kSend && (request.receive_value & KRP_WC_INV) != 0;
+}
+
 // Checks throw the first Breach that fails.
 class Judge {
  public:
@@ -120,8 +125,9 @@ bool Judge::failed(std::size_t index) const {
   const auto& sent = sent_[index];
   if (sent && sent->code != 0) return true;
   // iWARP completes a SEND or WRITE once it has left, so only a receive tells its fate.
-  if (!turn_.iwarp || (requests_[index].opcode != kWrite && requests_[index].opcode != kSend))
-    return false;
+  const Request& request = requests_[index];
+  const bool outbound = request.opcode == kWrite || request.opcode == kSend;
+  if (!(turn_.iwarp && outbound) && !invalidates_remotely(request)) return false;
   for (std::size_t i = index; i < requests_.size(); i++) {
     if (const auto& receive = receive_of_[i]) return receive->code != 0;
     if (const auto& read = sent_[i]; read && read->code == 0 && fetches(requests_[i])) return false;
@@ -167,6 +173,7 @@ void Judge::check_status() {
   const Request& request = requests_[stop_];
   const auto& sent = sent_[stop_];
   const bool local = request.fate <= Fate::key_operation;
+  if (!local && invalidates_remotely(request)) return;
   if (!sent && request.fate != Fate::maybe && (local || !turn_.iwarp))
     fail(stop_, "a failed request has no completion", "was refused in silence", false);
   if (!sent || request.lax || turn_.chain.drains || turn_.chain.unordered) return;

@@ -132,7 +132,8 @@ static void end_round(struct krp_probe *probe, struct loop *loop)
 	u32 len = log->count - loop->round_at;
 
 	if (!len || len != loop->kept_len ||
-	    memcmp(&log->seen[loop->kept_at], &log->seen[loop->round_at], len * sizeof(*log->seen))) {
+	    memcmp(&log->seen[loop->kept_at], &log->seen[loop->round_at],
+		   len * sizeof(*log->seen))) {
 		loop->kept_at = loop->round_at;
 		loop->kept_len = len;
 	} else {
@@ -154,7 +155,7 @@ static int direct(struct krp_probe *probe)
 	bool transfers = false;
 	int ret = 0;
 
-	for (probe->step = 0; probe->step < program->steps && !ret && !probe->ended; probe->step++) {
+	for (; probe->step < program->steps && !ret && !probe->ended; probe->step++) {
 		const struct krp_probe_step *step = &program->step[probe->step];
 
 		if (step->verb == KRP_DO_LOOP) {
@@ -200,7 +201,8 @@ int krp_run_probe(struct krp_end *end)
 static int begin(struct krp_end *end)
 {
 	if (!end->probe_ops)
-		return krp_fail(end, -EOPNOTSUPP, "use the kernel engine", "this engine has no probes");
+		return krp_fail(end, -EOPNOTSUPP, "use the kernel engine",
+				"this engine has no probes");
 	end->probe = krp_calloc(1, sizeof(*end->probe));
 	if (!end->probe)
 		return krp_fail(end, -ENOMEM, "free some memory", "no memory for a probe");

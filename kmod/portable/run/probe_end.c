@@ -195,8 +195,9 @@ void krp_probe_close(struct krp_end *end)
 
 static u32 possible_rights(const struct krp_probe *probe, u32 rights)
 {
-	return rights & (krp_probe_can(probe, KRP_CAN_ATOMIC) ? KRP_PROBE_RIGHTS :
-								KRP_PROBE_RIGHTS & ~KRP_RIGHT_ATOMIC);
+	if (!krp_probe_can(probe, KRP_CAN_ATOMIC))
+		rights &= ~KRP_RIGHT_ATOMIC;
+	return rights & KRP_PROBE_RIGHTS;
 }
 
 static void queue_registration(struct krp_probe *probe, const struct krp_probe_command *command)
@@ -248,7 +249,8 @@ static int map(struct krp_probe *probe, const struct krp_probe_command *command)
 	region->layout = *layout;
 	region->exists = false;
 	region->len = 0;
-	ret = probe->ops->map(probe, command->region, possible_rights(probe, command->rights), &seen);
+	ret = probe->ops->map(probe, command->region, possible_rights(probe, command->rights),
+			      &seen);
 	if (ret)
 		return krp_probe_called(probe, seen.code, ret, 0);
 	krp_probe_record(probe, &seen);
@@ -288,7 +290,8 @@ static int change_key(struct krp_probe *probe, const struct krp_probe_command *c
 		ret = probe->ops->renew(probe, command->region);
 		queue_registration(probe, command);
 	} else {
-		krp_probe_queue(probe, KRP_PROBE_INV)->key = krp_key_aged(region->rkey, command->age);
+		krp_probe_queue(probe, KRP_PROBE_INV)->key =
+			krp_key_aged(region->rkey, command->age);
 	}
 	return ret;
 }
@@ -303,7 +306,8 @@ static int receive(struct krp_probe *probe, const struct krp_probe_command *comm
 	if (ret)
 		return ret;
 	if (probe->receives + (note ? 1 : series->count) > probe->setup.depth ||
-	    series->sges > probe->setup.sges || (command->age && krp_layout_is_raw(&region->layout)))
+	    series->sges > probe->setup.sges ||
+	    (command->age && krp_layout_is_raw(&region->layout)))
 		return krp_explain_protocol(probe->end, "receives that its setup has no room for");
 	return krp_probe_receive(probe, note ? NULL : region, series, command->age);
 }

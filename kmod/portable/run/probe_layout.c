@@ -127,7 +127,8 @@ struct krp_probe_range krp_series_request(const struct krp_probe_series *series,
 	long long before = (long long)index * (series->len + series->gap) +
 			   (long long)series->grow * (index * (index - 1) / 2);
 
-	return (struct krp_probe_range){ series->offset + before, series->len + index * series->grow };
+	return (struct krp_probe_range){ series->offset + before,
+					 series->len + index * series->grow };
 }
 
 /* The SGEs share a request's range equally, and the highest takes what is left. */

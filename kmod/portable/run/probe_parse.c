@@ -137,8 +137,8 @@ static bool parse_value(const struct arg *arg, const char *word, u64 *value)
 	case RIGHTS:
 		return parse_rights(word, value);
 	case CHOICE:
-		for (*value = 0; *value < ARRAY_SIZE(arg->choices) && arg->choices[*value]; ++*value)
-			if (!strcmp(word, arg->choices[*value]))
+		for (*value = 0; *value < ARRAY_SIZE(arg->choices); ++*value)
+			if (arg->choices[*value] && !strcmp(word, arg->choices[*value]))
 				return true;
 		return false;
 	default:
@@ -157,7 +157,11 @@ struct parser {
 	char copy[KRP_PROBE_TEXT_MAX + 1];
 };
 
-#define bad(p, ...) krp_probe_bad_step((p)->failure, (p)->text, (p)->step, __VA_ARGS__)
+#define bad(p, ...) ({								\
+	const struct parser *p_ = (p);						\
+										\
+	krp_probe_bad_step(p_->failure, p_->text, p_->step, __VA_ARGS__);	\
+})
 
 static int parse_arg(struct parser *p, char *value)
 {
@@ -173,7 +177,7 @@ static int parse_arg(struct parser *p, char *value)
 	arg = &args[i];
 	if (krp_step_has(step, i))
 		return bad(p, "%s is given twice", name);
-	if ((arg->type == WORD) != !value)
+	if (value ? arg->type == WORD : arg->type != WORD)
 		return bad(p, "%s %s value", name, value ? "takes no" : "needs a");
 	step->given |= BIT_ULL(i);
 	step->arg[i] = 1;
@@ -239,7 +243,8 @@ int krp_probe_parse(struct krp_probe_program *program, const char *text,
 				       "a probe has at most %d bytes", KRP_PROBE_TEXT_MAX);
 	p = krp_calloc(1, sizeof(*p));
 	if (!p)
-		return krp_failure_set(failure, -ENOMEM, "free some memory", "no memory for a probe");
+		return krp_failure_set(failure, -ENOMEM, "free some memory",
+				       "no memory for a probe");
 	p->text = text;
 	p->failure = failure;
 	memcpy(p->copy, text, strlen(text));

@@ -20,7 +20,7 @@ struct planner {
 	const struct krp_probe_step *mapped_by[2 * KRP_PROBE_REGIONS];
 	u32 freed;		/* a bit for each region */
 	u64 used[2];		/* bytes of memory */
-	bool in_loop;
+	const struct krp_probe_step *loop;	/* that is open */
 	bool waiting;		/* receives are posted that no SEND is for */
 	bool drained;
 
@@ -30,7 +30,11 @@ struct planner {
 	bool writes;
 };
 
-#define bad(p, ...) krp_probe_bad_step((p)->failure, (p)->text, (p)->step, __VA_ARGS__)
+#define bad(p, ...) ({								\
+	const struct planner *p_ = (p);						\
+										\
+	krp_probe_bad_step(p_->failure, p_->text, p_->step, __VA_ARGS__);	\
+})
 
 static bool at_target(u32 region)
 {
@@ -181,7 +185,8 @@ static int check_transfer(struct planner *p)
 		return bad(p, "inline needs a first step of setup:inlines=N");
 	if (p->waiting)
 		return bad(p, "only recv and drain can follow recv");
-	return use(p, step->region, arg[KRP_ARG_LAGE] || (invalidates && step->verb == KRP_DO_READ));
+	return use(p, step->region,
+		   arg[KRP_ARG_LAGE] || (invalidates && step->verb == KRP_DO_READ));
 }
 
 static int plan_transfer(struct planner *p)
@@ -237,7 +242,7 @@ static int plan_step(struct planner *p)
 	case KRP_DO_SETUP:
 		return plan_setup(p);
 	case KRP_DO_RECV:
-		if (!at_target(step->region) || p->in_loop)
+		if (!at_target(step->region) || p->loop)
 			return bad(p, "it takes a region of the target, outside any loop");
 		p->waiting = true;
 		p->requests[1] += step->arg[KRP_ARG_N];
@@ -251,24 +256,17 @@ static int plan_step(struct planner *p)
 		return krp_step_has(step, KRP_ARG_WHAT) ? 0 : bad(p, "it needs what=");
 	case KRP_DO_LOOP:
 	case KRP_DO_END:
-		if (p->in_loop == (step->verb == KRP_DO_LOOP))
+		if (step->verb != (p->loop ? KRP_DO_END : KRP_DO_LOOP))
 			return bad(p, "each loop has one end, and they do not nest");
-		p->in_loop = !p->in_loop;
+		p->loop = p->loop ? NULL : step;
 		return 0;
 	default:
 		if (krp_step_transfers(step))
 			return plan_transfer(p);
 		if (p->waiting)
 			return bad(p, "only recv and drain can follow recv");
-		if (p->in_loop && step->verb == KRP_DO_FREE &&
-		    p->mapped_by[step->region] && p->mapped_by[step->region] < step) {
-			const struct krp_probe_step *at = step;
-
-			while (at != p->mapped_by[step->region] && at->verb != KRP_DO_LOOP)
-				at--;
-			if (at->verb == KRP_DO_LOOP)
-				return bad(p, "a loop frees only what it has registered");
-		}
+		if (p->loop && step->verb == KRP_DO_FREE && p->mapped_by[step->region] < p->loop)
+			return bad(p, "a loop frees only what it has registered");
 		return plan_key(p);
 	}
 }
@@ -284,9 +282,11 @@ static int end_step(struct planner *p)
 	struct krp_probe_step *step = p->step;
 	unsigned int i;
 
-	if (step->chained)
-		return joins_chains(step) && (joins_chains(step + 1) || step[1].verb == KRP_DO_DRAIN) ?
-		       0 : bad(p, "+ joins only this end's requests, and a drain behind them");
+	if (step->chained) {
+		if (joins_chains(step) && (joins_chains(step + 1) || step[1].verb == KRP_DO_DRAIN))
+			return 0;
+		return bad(p, "+ joins only this end's requests, and a drain behind them");
+	}
 
 	/* Only a later message tells that a WRITE has been placed. */
 	step->barrier = !p->drained && (p->writes || step->arg[KRP_ARG_QUIET]);
@@ -308,7 +308,7 @@ static int finish(struct planner *p)
 	struct krp_probe_program *program = p->program;
 	unsigned int i;
 
-	if (p->in_loop)
+	if (p->loop)
 		return bad(p, "the loop has no end");
 	for (i = 0; i < 2; i++) {
 		struct krp_probe_setup *setup = &program->setup[i];
@@ -321,8 +321,10 @@ static int finish(struct planner *p)
 	}
 	for (p->step = program->step; p->step < program->step + program->steps; p->step++)
 		if (krp_step_maps(p->step) &&
-		    !krp_layout_is_sound(&p->step->layout, &program->setup[at_target(p->step->region)]))
-			return bad(p, "skip= must end in the first entry, of at most %d in %d pages, and addresses below 2^64",
+		    !krp_layout_is_sound(&p->step->layout,
+					 &program->setup[at_target(p->step->region)]))
+			return bad(p,
+				   "skip= must end in the first entry, of at most %d in %d pages, and addresses below 2^64",
 				   KRP_PROBE_ENTRIES_MAX, KRP_PROBE_PAGES_MAX);
 	return 0;
 }

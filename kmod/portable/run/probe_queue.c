@@ -74,7 +74,8 @@ static u32 invalidated(struct krp_probe *probe, u32 key)
 
 static void take(struct krp_probe *probe, const struct krp_probe_wc *wc)
 {
-	u32 index = (wc->id - (wc->is_recv ? probe->first_recv_id : probe->first_id)) % KRP_PROBE_IDS;
+	u32 first = wc->is_recv ? probe->first_recv_id : probe->first_id;
+	u32 index = (wc->id - first) % KRP_PROBE_IDS;
 	struct krp_probe_wr *wr = !wc->is_recv && index < probe->posted ? &probe->wr[index] : NULL;
 	struct krp_observation seen = {
 		.kind = wc->is_recv ? KRP_SEEN_RECEIVED : KRP_SEEN_SENT,
@@ -126,6 +127,7 @@ static bool is_due(const struct krp_probe *probe, bool receives)
 
 int krp_probe_wait(struct krp_probe *probe, bool receives)
 {
+	static const struct krp_observation silence = { .kind = KRP_SEEN_SILENCE };
 	struct krp_end *end = probe->end;
 	u64 patience = krp_spec_timeout_ms(krp_spec_of(end)) * NSEC_PER_MSEC / 2;
 	u64 since = krp_now();
@@ -142,15 +144,16 @@ int krp_probe_wait(struct krp_probe *probe, bool receives)
 		/* After an error iWARP may leave it to the consumer to close, and flush. */
 		if (hang_up && probe->ended) {
 			hang_up = false;
-			ret = krp_probe_called(probe, KRP_CALL_MODIFY, probe->ops->to_error(probe), 0);
+			ret = krp_probe_called(probe, KRP_CALL_MODIFY,
+					       probe->ops->to_error(probe), 0);
 		} else if (some) {
 			since = now;
 			ret = krp_tick(end);
-		} else if (now - since > patience) {
-			krp_probe_record(probe, &(struct krp_observation){ .kind = KRP_SEEN_SILENCE });
-			break;
-		} else {
+		} else if (now - since <= patience) {
 			ret = probe->must_spin ? krp_spin(end) : krp_step(end);
+		} else {
+			krp_probe_record(probe, &silence);
+			break;
 		}
 	}
 

@@ -65,9 +65,11 @@ static const char *lacking(const struct transfer *t)
 static void copy_pattern(const struct krp_probe *probe, const struct krp_probe_region *region,
 			 bool target, u32 offset, u8 *data, u32 len)
 {
+	const struct krp_probe_layout *layout = &region->layout;
+
 	while (len) {
-		struct krp_probe_range entry = krp_layout_entry(&region->layout, KRP_PROBE_CHUNK_MAX,
-								region->layout.skip + offset);
+		struct krp_probe_range entry = krp_layout_entry(layout, KRP_PROBE_CHUNK_MAX,
+								layout->skip + offset);
 		u32 n = min_t(u32, entry.len, len);
 
 		krp_probe_fill(probe->end->seed, krp_probe_position(target, entry.offset), data, n);
@@ -179,7 +181,8 @@ int krp_probe_transfer(struct krp_probe *probe, const struct krp_probe_step *ste
 	if (lacking(&t))
 		return krp_probe_cannot(probe, lacking(&t));
 	/* Whatever else is wrong, the device must have no reason to refuse the global key. */
-	if ((t.remote->layout.flags & KRP_LAYOUT_GLOBAL) && (is_atomic(&t) || t.there.len < t.here.len))
+	if ((t.remote->layout.flags & KRP_LAYOUT_GLOBAL) &&
+	    (is_atomic(&t) || t.there.len < t.here.len))
 		return krp_probe_cannot(probe, "uses the global key only for what is to succeed");
 
 	for (i = 0; i < t.here.count; i++)

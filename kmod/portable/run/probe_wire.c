@@ -129,7 +129,7 @@ int krp_probe_got_seen(struct krp_end *end, const void *body, size_t len)
 	u32 count = be16_to_cpu(head->count);
 
 	if (!probe->commanded || len - sizeof(*head) < count * sizeof(*in))
-		return krp_explain_protocol(end, "observations out of turn, or fewer than announced");
+		return krp_explain_protocol(end, "observations out of turn, or cut short");
 	for (; count; count--, in++) {
 		struct krp_observation seen = {
 			.kind = in->kind,

@@ -147,6 +147,12 @@ TEST(Model, LetsOnlyIwarpRefuseASinkWithoutRemoteWrite) {
   EXPECT_THAT(Script(probe).sent(0, 0, 4).verdict(), HasSubstr("a valid request fails"));
 }
 
+TEST(Model, JudgesARemoteInvalidationByItsReceive) {
+  const std::string probe = kBoth + "send:a:x:len=8:inv=x:age=1";
+  EXPECT_EQ(Script(probe).sent(0, kSend).received(9).verdict(), "pass ");
+  EXPECT_THAT(Script(probe).sent(0, kSend).received().verdict(), HasSubstr("is accepted"));
+}
+
 TEST(Model, WantsEachCompletionOnceAndInOrder) {
   const auto two = [] { return Script(kBoth + "read:a:x:len=0:n=2"); };
   EXPECT_EQ(two().sent(0, kRead).sent(1, kRead).verdict(), "pass ");
