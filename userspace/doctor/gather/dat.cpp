@@ -31,7 +31,7 @@ class Libraries {
   bool has(const std::string& name) const {
     if (name.find('/') != std::string::npos) return exists(root_ + name);
     for (const std::string& folder : folders_)
-      if (!folder.empty() && !name.empty() && exists(root_ + folder + '/' + name)) return true;
+      if (!folder.empty() && !name.empty() && exists(join({root_, folder, name}, "/"))) return true;
     const std::size_t at = cache_.find('/' + name + '\0');
     if (at == std::string::npos) return false;
     return exists(root_ + &cache_[cache_.rfind('\0', at) + 1]);

@@ -76,9 +76,10 @@ void read_suspects(const std::string& root, Modules& modules) {
 
 std::string lockdown(const std::string& root, const std::vector<std::string>& cmdline) {
   const std::string modes = read_value(root + "/sys/kernel/security/lockdown");
-  for (const std::string mode : {"confidentiality", "integrity"})
-    if (modes.empty() ? std::count(cmdline.begin(), cmdline.end(), "lockdown=" + mode) > 0
-                      : modes.find("[" + mode + "]") != std::string::npos)
+  for (const char* mode : {"confidentiality", "integrity"})
+    if (modes.empty()
+            ? std::count(cmdline.begin(), cmdline.end(), std::string("lockdown=") + mode) > 0
+            : modes.find(std::string("[") + mode + "]") != std::string::npos)
       return mode;
   return "";
 }

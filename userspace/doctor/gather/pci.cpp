@@ -16,15 +16,16 @@ const std::string kFunctions = "/sys/bus/pci/devices/";
 
 // The PCI function at or above a device. Its real path names the bridges on the way.
 PciFunction function_of(const std::string& root, const std::string& device) {
+  const std::string functions = root + kFunctions;
   PciFunction function;
   const Handle<char, std::free> real(realpath(device.c_str(), nullptr));
   for (const std::string& part : split(real ? real.get() : "", '/'))
-    if (part.find(':') != std::string::npos && exists(root + kFunctions + part))
+    if (part.find(':') != std::string::npos && exists(functions + part))
       function.bridges.push_back(part);
   if (function.bridges.empty()) return function;
   function.address = function.bridges.back();
   function.bridges.pop_back();
-  function.iommu = read_value(root + kFunctions + function.address + "/iommu_group/type");
+  function.iommu = read_value(functions + function.address + "/iommu_group/type");
   return function;
 }
 
