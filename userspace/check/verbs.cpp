@@ -28,9 +28,9 @@ void append(Extents& to, const Extents& more) { to.insert(to.end(), more.begin()
 // READs that no fence has waited for.
 std::vector<Request*> open_fetches(Chain& chain) {
   std::vector<Request*> found;
-  for (auto at = chain.requests.rbegin(); at != chain.requests.rend(); ++at) {
-    if (fetches(*at)) found.push_back(&*at);
-    if (at->fenced) break;
+  for (Request& request : chain.requests) {
+    if (request.fenced) found.clear();
+    if (fetches(request)) found.push_back(&request);
   }
   return found;
 }

@@ -76,7 +76,7 @@ class Verbs {
   Verbs(const Program& program, const Limits& client, const Limits& target);
 
   // `mapped` is how much of its list a step's region came to hold.
-  void add(Chain& chain, std::size_t step, std::uint32_t mapped);
+  void add(Chain& chain, std::size_t index, std::uint32_t mapped);
   void end_turn(Chain& chain, std::size_t last_step);
 
   Traits traits_of(const krp_probe_layout& layout, bool target) const;
@@ -99,14 +99,14 @@ class Verbs {
 
   Request begin(const Chain& chain, std::size_t step, Opcode opcode);
   void add_registration(Chain& chain, std::size_t index, std::uint32_t mapped);
-  void invalidate(Request& request, unsigned int region, std::uint64_t age, Fate by);
+  void invalidate(Request& request, unsigned int index, std::uint64_t age, Fate by);
   void add_transfer(Chain& chain, std::size_t index, std::uint32_t nth);
   Access local_access(Request& request, const krp_probe_series& series, std::uint32_t nth);
   Access receive_access(Request& request, const krp_probe_series& series, std::uint32_t nth);
   Access remote_access(Request& request, krp_probe_range range);
-  Access access(Request& request, unsigned int region, krp_probe_range range, std::uint64_t age,
+  Access access(Request& request, unsigned int index, krp_probe_range range, std::uint64_t age,
                 std::uint32_t right);
-  std::string address(unsigned int region, long long offset) const;
+  std::string address(unsigned int index, long long offset) const;
 
   const Program& program_;
   std::array<Limits, 2> limits_;

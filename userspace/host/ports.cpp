@@ -24,6 +24,11 @@ std::string label(const std::string& value) {
   return text;
 }
 
+std::string digits(std::string address) {
+  std::erase(address, ':');
+  return address;
+}
+
 bool contains(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
@@ -46,6 +51,16 @@ std::vector<std::string> find_interfaces(const std::string& sysfs, const std::st
     for (const std::string& name : list_folder(device + "/device/net"))
       if (to_number(read_value(fmt::format("{}/device/net/{}/dev_port", device, name))) + 1 == port)
         add(name);
+  }
+  // Older kernels name no interface for siw. An iWARP GID is the MAC address, and then zeros.
+  if (names.empty()) {
+    const std::string gid = digits(read_value(fmt::format("{}/ports/{}/gids/0", device, port)));
+    for (const std::string& name : list_folder(sysfs + "/class/net")) {
+      const std::string mac =
+          digits(read_value(fmt::format("{}/class/net/{}/address", sysfs, name)));
+      if (mac.find_first_not_of('0') != std::string::npos && gid == mac + std::string(20, '0'))
+        add(name);
+    }
   }
   // VLANs and bonds on top of them. The list grows as it is walked.
   constexpr std::string_view kUpper = "upper_";
