@@ -125,6 +125,7 @@ std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
     counts[result.judgement.detail]++;
   }
   std::vector<std::string> lines;
+  lines.reserve(groups.size());
   for (const auto& [why, names] : groups) {
     lines.push_back(fmt::format("{} in {}: {}", count_of(counts[why], "case"),
                                 join({names.begin(), names.end()}, ", "), why));

@@ -42,7 +42,7 @@ void add_bounds(List& list) {
   const std::string remote = "reg:a:len=12K/reg:x:at=107:len=9000/";
   const std::string local = "reg:a:at=107:len=9000/reg:x:len=12K/";
   for (const std::string op : {"write", "read"}) {
-    const std::string good = op + ":a:x/" + op;
+    const std::string good = fmt::format("{0}:a:x/{0}", op);
     outside(op + "/end", remote + good + ":a:x:to=8937:len=64");
     outside(op + "/end-of-long", remote + good + ":a:x:len=9001");
     outside(op + "/start", remote + good + ":a:x:to=-1:len=64");
