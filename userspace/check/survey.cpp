@@ -165,7 +165,9 @@ Survey survey(Runner& runner, const Wishes& wishes) {
   survey.findings = group(survey.results);
   for (std::size_t i = 0; i < std::min(survey.findings.size(), kFindingsShrunk); i++) {
     Result& example = survey.findings[i].example;
-    if (!dead && !example.name.starts_with("explore/"))
+    // A case repeats itself when once may not show the fault.
+    const bool repeats = example.reproduce.find("loop:") != std::string::npos;
+    if (!dead && !repeats && !example.name.starts_with("explore/"))
       example = smaller(runner, example, kTriesForFinding);
   }
   survey.not_covered = not_covered(survey, runner, wishes);

@@ -38,8 +38,8 @@ void add_queues(List& list) {
   list.probe("order/fence", both +
                                 "loop:n=3/read:a:x+write:a:y:fence/read:a:x+send:a:y:at=63K:fence"
                                 "/read:a:x:len=32K+write:a:x:at=40K:to=31K:len=1K:fence/end");
-  list.probe("order/send-behind-read", both + "loop:n=8/read:a:x+send:a:y:len=0/end");
-  list.probe("order/key-behind-read", both + "reg:b:len=4K/loop:n=8/read:a:x+inv:b+reg:b/end",
+  list.probe("order/send-behind-read", both + "loop:n=24/read:a:x+send:a:y:len=0/end");
+  list.probe("order/key-behind-read", both + "reg:b:len=4K/loop:n=24/read:a:x+inv:b+reg:b/end",
              list.needs_kernel());
   list.probe("signal/unsignalled",
              list.scattered("len=64K") +
