@@ -40,7 +40,7 @@ FOUND_BY = {
     "padded_length": "transfer/send/small",
     "immediate_order": "transfer/immediate",
     "add_32": "transfer/fetch-and-add",
-    "ring_wrap": "transfer/stream/requests",
+    "ring_wrap": "limits/full-queues",
     "no_fence": "order/fence",
     "write_grants_read": "protection/rights/read",
     "write_grants_atomic": "protection/rights/atomic",
