@@ -22,13 +22,26 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 pkg_check_modules(SYSTEM REQUIRED IMPORTED_TARGET libnl-genl-3.0 librdmacm libibverbs libkmod)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_compile_definitions(_GNU_SOURCE)
 if(KRPING_UNIT_TESTS)
   add_compile_options(-Werror -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Nearly all of a file's compile time is its headers, so a folder's files are compiled as one.
+# Their private names must therefore differ.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH folder ${ROOT} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 
 file(GLOB_RECURSE PORTABLE CONFIGURE_DEPENDS ${ROOT}/kmod/portable/*.c)
 add_library(portable STATIC ${PORTABLE})
@@ -41,18 +54,18 @@ list(FILTER TOOL EXCLUDE REGEX "/userspace/main.cpp$|/CMakeFiles/")
 add_library(tool STATIC ${TOOL})
 target_link_libraries(tool PUBLIC portable PkgConfig::SYSTEM Threads::Threads fmt::fmt
                                   nlohmann_json::nlohmann_json)
-set_source_files_properties(cli/help.cpp PROPERTIES
-                            COMPILE_DEFINITIONS KRPING_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(tool PRIVATE KRPING_VERSION="${PROJECT_VERSION}")
+compile_by_folder(tool ${TOOL})
 
 if(KRPING_UNIT_TESTS)
   enable_testing()
+  # Never built here, but clang-tidy reads this build's commands.
+  add_library(main OBJECT EXCLUDE_FROM_ALL main.cpp)
+  target_link_libraries(main PRIVATE tool)
   add_subdirectory(${ROOT}/tests/unit unit)
 else()
-  # Only the runs and the engine under them are ever timed; the rest compiles faster at -O1.
   target_compile_options(portable PRIVATE -O2)
-  target_compile_options(tool PRIVATE -O1)
-  file(GLOB_RECURSE TIMED CONFIGURE_DEPENDS engine/user/*.cpp engine/user/*.c)
-  set_source_files_properties(${TIMED} PROPERTIES COMPILE_OPTIONS -O2)
+  target_compile_options(tool PRIVATE -O2)
 
   add_executable(krpingctl main.cpp)
   # The runs call the engine and the engine calls the runs, so the linker needs two passes.

@@ -4,7 +4,6 @@
 
 JOBS ?= $(shell nproc)
 CXX_FILES = $(shell find userspace tests/unit tests/fuzz -name '*.cpp' -o -name '*.hpp')
-TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 # Ninja, if present, starts faster. Neither should inherit this make's flags.
 CMAKE := env -u MAKEFLAGS -u MAKELEVEL cmake
 CONFIGURE = $(CMAKE) -S userspace -B $(@D) --log-level=WARNING \
@@ -40,5 +39,7 @@ lint-format: setup-lint
 lint-tidy: setup-lint build/unit/compile_commands.json
 	@echo clang-tidy
 	@$(CMAKE) build/unit >/dev/null
-	@printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -n 1 clang-tidy -p build/unit --quiet \
-		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error
+	@sed -n 's/^ *"file": "\(.*\.c[px][px]\)",*$$/\1/p' build/unit/compile_commands.json | \
+		xargs -d '\n' -P $(JOBS) -n 1 clang-tidy -p build/unit --quiet --config-file=.clang-tidy \
+		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error \
+		--extra-arg=-Wno-unknown-warning-option

@@ -11,6 +11,7 @@ target_compile_definitions(test_main PUBLIC KRPING_ROOT="${ROOT}")
 
 file(GLOB_RECURSE PORTABLE_TESTS CONFIGURE_DEPENDS portable/*.cpp portable/*.c)
 add_executable(test_portable ${PORTABLE_TESTS})
+compile_by_folder(test_portable ${PORTABLE_TESTS})
 target_link_libraries(test_portable PRIVATE test_main portable)
 
 file(GLOB_RECURSE TOOL_TESTS CONFIGURE_DEPENDS *.cpp)

@@ -14,12 +14,12 @@ extern "C" {
 namespace krping::check {
 namespace {
 
-struct Step {
+struct StepText {
   std::vector<std::string> words;
   bool chained = false;
 };
 
-using Steps = std::vector<Step>;
+using Steps = std::vector<StepText>;
 
 Steps steps_of(const std::string& probe) {
   Steps steps;
@@ -32,7 +32,7 @@ Steps steps_of(const std::string& probe) {
 
 std::string text_of(const Steps& steps) {
   std::string text;
-  for (const Step& step : steps) text += join(step.words, ":") + (step.chained ? "+" : "/");
+  for (const StepText& step : steps) text += join(step.words, ":") + (step.chained ? "+" : "/");
   return text.substr(0, text.size() - 1);
 }
 
@@ -42,12 +42,12 @@ Steps without(Steps steps, std::size_t index) {
   return steps;
 }
 
-bool is_transfer(const Step& step) {
+bool is_transfer(const StepText& step) {
   const std::string& verb = step.words.front();
   return verb == "write" || verb == "read" || verb == "send" || verb == "add" || verb == "cas";
 }
 
-std::set<char> regions_of(const Step& step) {
+std::set<char> regions_of(const StepText& step) {
   std::set<char> regions;
   for (const std::string& word : step.words)
     if (word.size() == 1 || word.starts_with("and=") || word.starts_with("inv="))
@@ -66,7 +66,7 @@ Steps slice(const Steps& steps, std::size_t index) {
 
   Steps kept(steps.begin(), steps.begin() + static_cast<std::ptrdiff_t>(last) + 1);
   for (std::size_t i = first; i-- > 0;) {
-    const Step& step = steps[i];
+    const StepText& step = steps[i];
     const std::set<char> regions = regions_of(step);
     const bool invalidates = join(step.words, ":").find(":inv=") != std::string::npos;
     const bool matters = (invalidates || !is_transfer(step)) &&

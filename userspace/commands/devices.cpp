@@ -129,7 +129,7 @@ Json mode_json(const ModeAbility& mode) {
   return json;
 }
 
-void run(const Arguments& args, Output& out) {
+void run_devices(const Arguments& args, Output& out) {
   out.json()["devices"] = Json::array();
   std::vector<Port> ports = find_ports();
   if (ports.empty()) throw no_device_error();
@@ -185,7 +185,7 @@ Command devices_command() {
           .operands = "[DEVICE]",
           .max_operands = 1,
           .examples = {{"devices", "Needs no root; says more when the module is loaded"}},
-          .run = run};
+          .run = run_devices};
 }
 
 }  // namespace krping

@@ -139,7 +139,7 @@ void report(const Findings& findings, Output& out) {
   out.print(counts[1] > 0 ? "found " + summary + "\n" : "found nothing wrong\n");
 }
 
-void run(const Arguments& args, Output& out) {
+void run_doctor(const Arguments& args, Output& out) {
   out.json()["findings"] = Json::array();
   const bool has_host = !args.operands.empty();
   if (!has_host && (args.has("port") || args.has("timeout")))
@@ -179,7 +179,7 @@ Command doctor_command() {
       .examples = {{"doctor",
                     "Examine this host; needs neither root nor the module, and changes nothing"},
                    {"doctor 192.0.2.2", "Also try the path to a host that runs krpingctl serve"}},
-      .run = run};
+      .run = run_doctor};
 }
 
 }  // namespace krping

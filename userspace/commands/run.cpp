@@ -17,7 +17,7 @@ void check_thresholds(const Thresholds& thresholds, const krp_spec& spec) {
     throw usage_error("--max-latency goes with the client of a ping, lat or reg run", "drop it");
 }
 
-void run(const Arguments& args, Output& out) {
+void run_string(const Arguments& args, Output& out) {
   if (!args.has("detach")) begin_runs(out);
   const krp_engine kind = chosen_engine(args);
   const Step step = make_step(args.operands.front(), kind);
@@ -51,7 +51,7 @@ Command run_command() {
                     interval_flag()},
           .examples = {{"run 'client,addr=192.0.2.2,port=9999,count=100,validate'",
                         "Repeat a result, or run a line of a krping script"}},
-          .run = run};
+          .run = run_string};
 }
 
 }  // namespace krping

@@ -19,7 +19,7 @@ Step planned(const Arguments& args) {
   }
 }
 
-void run(const Arguments& args, Output& out) {
+void run_serve(const Arguments& args, Output& out) {
   const auto interval = interval_of(args);
   const Step step = planned(args);
   if (wants_detach(args)) return detach(chosen_engine(args), step, out, for_server);
@@ -47,7 +47,7 @@ Command serve_command() {
           .examples = {{"serve", "Until Ctrl-C, with a line for each client"},
                        {"serve --detach --allow 192.0.2.0/24 --max-mem 1G", "On a shared network"},
                        {"serve --once --wait 60", "In a script: one run, within a minute"}},
-          .run = run};
+          .run = run_serve};
 }
 
 }  // namespace krping

@@ -14,12 +14,12 @@ namespace {
 
 using namespace strings;
 using testing::HasSubstr;
-using Rows = std::map<std::string, std::string>;
+using TableRows = std::map<std::string, std::string>;
 
 // The table rows under a heading, by the name that each starts with.
-Rows rows_under(const std::string& heading) {
+TableRows rows_under(const std::string& heading) {
   std::ifstream manual(KRPING_ROOT "/docs/options.md");
-  Rows rows;
+  TableRows rows;
   bool inside = false;
   for (std::string line; std::getline(manual, line);) {
     if (line.starts_with("## ")) inside = line.substr(3) == heading;
@@ -31,7 +31,7 @@ Rows rows_under(const std::string& heading) {
 
 // Removes the row, so that those left over are the ones that the code lacks.
 template <size_t N>
-std::string take(Rows& rows, const char* name, const char* const (&aliases)[N]) {
+std::string take(TableRows& rows, const char* name, const char* const (&aliases)[N]) {
   const auto row = rows.extract(name);
   EXPECT_FALSE(row.empty()) << "docs/options.md needs a row for " << name;
   if (row.empty()) return "";
@@ -60,7 +60,7 @@ void expect_limits_and_default(const std::string& row, const krp_option& opt) {
 }
 
 TEST(Manual, ListsExactlyTheOptions) {
-  Rows rows = rows_under("Options");
+  TableRows rows = rows_under("Options");
   for (const krp_option* opt = krp_options; opt->name != nullptr; opt++) {
     const std::string row = take(rows, opt->name, opt->aliases);
     if (opt->type == KRP_OPT_NUMBER || opt->type == KRP_OPT_SIZE || opt->type == KRP_OPT_SECONDS)
@@ -74,7 +74,7 @@ TEST(Manual, ListsExactlyTheOptions) {
 }
 
 TEST(Manual, ListsExactlyTheMemoryModes) {
-  Rows rows = rows_under("Memory modes");
+  TableRows rows = rows_under("Memory modes");
   for (int mode = KRP_MODE_NONE + 1; mode < KRP_NUM_MODES; mode++) {
     const krp_mode_info& info = krp_modes[mode];
     const std::array<const char*, 4> engines{"", "| kernel |", "| user |", "| both |"};

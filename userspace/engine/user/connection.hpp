@@ -11,6 +11,9 @@ struct krp_conn {};
 
 namespace krping::user {
 
+// A failed completion's opcode cannot be trusted, so its id tells the queue.
+constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
+
 class End;
 
 // The end's thread owns it. The loop's only reports events.

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "engine/user/connection.hpp"
 #include "engine/user/end.hpp"
 
 extern "C" {
@@ -21,8 +22,6 @@ static_assert(sizeof(krp_probe_sge) == sizeof(ibv_sge) && KRP_PROBE_FENCE == IBV
               KRP_PROBE_SOLICITED == IBV_SEND_SOLICITED &&
               KRP_RIGHT_ATOMIC == IBV_ACCESS_REMOTE_ATOMIC);
 
-// A failed completion's opcode cannot be trusted, so its id tells the queue.
-constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
 constexpr std::size_t kNote = 8;
 
 using Srq = Handle<ibv_srq, ibv_destroy_srq>;
@@ -154,7 +153,7 @@ int release(krp_probe* probe, u32 index) {
   return mr ? errno_of(ibv_dereg_mr(mr)) : 0;
 }
 
-void translate(const krp_probe_wr& from, ibv_send_wr& to) {
+void to_verbs(const krp_probe_wr& from, ibv_send_wr& to) {
   constexpr std::array kOpcodes{IBV_WR_RDMA_WRITE,
                                 IBV_WR_RDMA_WRITE_WITH_IMM,
                                 IBV_WR_RDMA_READ,
@@ -197,7 +196,7 @@ int post(krp_probe* probe, const krp_probe_wr* from, u32 count, u32* posted, con
 }
 
 int post_send(krp_probe* probe, const krp_probe_wr* wr, u32 count, u32* posted) {
-  return post<ibv_send_wr>(probe, wr, count, posted, translate, [probe](auto* chain, auto** bad) {
+  return post<ibv_send_wr>(probe, wr, count, posted, to_verbs, [probe](auto* chain, auto** bad) {
     return ibv_post_send(rig_of(probe).qp, chain, bad);
   });
 }

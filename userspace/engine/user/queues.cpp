@@ -8,9 +8,6 @@
 namespace krping::user {
 namespace {
 
-// A failed completion's opcode cannot be trusted, so its id tells the queue.
-constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
-
 void translate(const krp_wr& from, ibv_send_wr& to) {
   const krp_request& req = from.req;
   to.send_flags = ((from.flags & KRP_WR_SIGNALED) != 0 ? IBV_SEND_SIGNALED : 0) |
