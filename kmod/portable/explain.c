@@ -4,6 +4,7 @@
 
 #define NEXT_LOW	"use place=low, or mem_mode=fast_reg without local_dma_lkey"
 #define NEXT_PEER_UP	"check that the peer and the link are up, and read the peer's log"
+#define NEXT_RPING	"read the peer's output; rping's -S and krping's size= must be at least this end's size"
 #define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
 
@@ -85,8 +86,8 @@ static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
 	}
 	if (!outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST))
 		return;
-	krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO, info->next, "%s",
-		    cause);
+	krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO,
+		    !wr && end->result->rping ? NEXT_RPING : info->next, "%s", cause);
 	if (wr)
 		blame(end, wr, done);
 	end->collapsed = true;
@@ -317,8 +318,8 @@ void krp_explain_verdict(struct krp_end *end)
 
 		memcpy(step, ours->step, sizeof(step));
 		krp_forget_failure(end);
-		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, !end->result->rping ? NEXT_PEER_UP :
-			    "read the peer's output; rping's -S and krping's size= must be at least this end's size",
+		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET,
+			    end->result->rping ? NEXT_RPING : NEXT_PEER_UP,
 			    "the peer closed the connection, or it was lost");
 		memcpy(ours->step, step, sizeof(step));
 	}

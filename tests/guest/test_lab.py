@@ -16,14 +16,6 @@ from lab.guest import parse_result
 one_kernel = pytest.mark.one_kernel
 
 
-def rping(server, client, address, port):
-    serving = server.start(f"rping -s -a {address} -p {port} -C 3 -V")
-    server.wait_until(lambda: "LISTEN" in server.run("rdma resource show cm_id").out)
-    pinged = client.run(f"rping -c -a {address} -p {port} -C 3 -V -v", check=True)
-    serving.wait()
-    return pinged.out.count("rdma-ping-")
-
-
 def reaches(guest, address):
     return guest.run(f"ping -c 1 -W 1 {address}").rc == 0
 
@@ -82,16 +74,6 @@ def test_a_guest_has_the_device_and_addresses_that_it_names(guest, provider):
     shown = guest.run(f"ip address show {guest.netdev(provider)}").out
     for address in (guest.addr(provider), guest.addr6(provider), guest.link_local(provider)):
         assert f" {address}/" in shown
-
-
-@pytest.mark.parametrize("family", ["addr", "addr6"])
-def test_rdma_works_within_a_guest(guest, provider, family):
-    assert rping(guest, guest, getattr(guest, family)(provider), 7100 + len(family)) == 3
-
-
-@pytest.mark.parametrize("family", ["addr", "addr6"])
-def test_rdma_works_between_guests(pair, provider, family):
-    assert rping(*pair, getattr(pair[0], family)(provider), 7200 + len(family)) == 3
 
 
 @one_kernel

@@ -65,8 +65,9 @@ def test_what_rping_cannot_do_is_refused(guest, options, words):
 @pytest.mark.one_kernel
 def test_a_size_that_rping_was_not_given(guest, provider):
     server = rping_server(guest, guest.addr(provider), "-S 64")
-    outcome = run(guest, f"client,addr={guest.addr(provider)},count=1,size=5000,timeout=2")
-    assert outcome.error in ("ECONNRESET", "ETIMEDOUT") and "rping's -S" in outcome.next
+    outcome = run(guest, f"client,addr={guest.addr(provider)},count=1,size=5000")
+    # siw's TERMINATE races with its disconnection.
+    assert outcome.error in ("ECONNRESET", "EIO") and "rping's -S" in outcome.next
     server.signal("KILL")
     server.wait()
 

@@ -65,6 +65,8 @@ class Guest:
         self._channel.wait_for_boot(_BOOT_TIMEOUT)
         return self.start("\n".join([
             "set -e",
+            "shopt -s nullglob",
+            "for cpu in /sys/devices/system/cpu/cpu[1-9]*; do echo 1 > $cpu/online; done",
             f"echo {self.name} > /proc/sys/kernel/hostname",
             "ip link set lo up",
             "modprobe -qa rdma_rxe siw rdma_ucm || true",  # they may be built in

@@ -24,7 +24,7 @@ void check(const Ack& ack, const Request& request) {
     return ack.words.empty() ? ours : ack.words;
   };
   if (ack.err == EPERM)
-    fail(EPERM, or_else("the kernel engine needs CAP_SYS_ADMIN, as the host's root has it"),
+    fail(EPERM, or_else("the kernel engine needs CAP_SYS_ADMIN on the host itself"),
          request.command == KRP_CMD_START
              ? "run this with sudo, or add --engine user, which needs no root"
              : "run this with sudo");
