@@ -76,7 +76,7 @@ static int wrong_data(struct krp_end *end, const struct krp_pattern *pattern, u6
 	    mismatch->bad > KRP_MISMATCH_SHOWN)
 		hint = mismatch->offset < KRP_PING_TEXT ?
 		       "nearly all is wrong, so the data went elsewhere or was not synced" :
-		       "nearly all is wrong from there on, so the transfer or its region ends short";
+		       "nearly all is wrong from there on, so the transfer or its region is short";
 	add_bytes(&text, "expected", mismatch->expected, mismatch->shown);
 	add_bytes(&text, ", found", mismatch->found, mismatch->shown);
 	return krp_fail(end, -EBADMSG,
