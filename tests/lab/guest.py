@@ -175,9 +175,11 @@ class Guest:
 
     def freeze(self) -> None:
         """Stops the guest and its clock. What its peer sends meanwhile is lost."""
-        self._qmp("stop")
+        # Links first: one packet queued for a stopped guest blocks the wire behind it.
         self.frozen = True
         self._update_links()
+        self._channel.sync()
+        self._qmp("stop")
 
     def thaw(self) -> None:
         if self.frozen:
