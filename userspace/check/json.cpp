@@ -5,25 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "check/report.hpp"
+#include "run/json.hpp"
 
 namespace krping::check {
 namespace {
-
-Json host_json(const krp_host& host) {
-  Json json;
-  for (const auto& [key, text] : {std::pair<const char*, const char*>{"engine", host.engine},
-                                  {"kernel", host.kernel},
-                                  {"device", host.device},
-                                  {"driver", host.driver},
-                                  {"firmware", host.firmware},
-                                  {"transport", host.transport},
-                                  {"gid", host.gid},
-                                  {"iommu", host.iommu}})
-    json[key] = text;
-  json["roce_version"] = host.roce_version;
-  json["mtu"] = host.mtu;
-  return json;
-}
 
 Json answers_json(const std::vector<Answer>& answers) {
   Json json = Json::object();

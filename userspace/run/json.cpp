@@ -17,21 +17,9 @@ std::string hex(u64 value) { return fmt::format("{:#x}", value); }
 Json side_json(const krp_side& side) {
   const auto mode = static_cast<krp_mode>(side.mode);
   if (mode == KRP_MODE_NONE) return nullptr;
-  const krp_host& host = side.host;
-  Json json;
-  for (const auto& [key, text] : {std::pair<const char*, const char*>{"engine", host.engine},
-                                  {"kernel", host.kernel},
-                                  {"device", host.device},
-                                  {"driver", host.driver},
-                                  {"firmware", host.firmware},
-                                  {"transport", host.transport},
-                                  {"gid", host.gid},
-                                  {"iommu", host.iommu},
-                                  {"mem_mode", krp_modes[mode].name}})
-    json[key] = text;
+  Json json = host_json(side.host);
+  json["mem_mode"] = krp_modes[mode].name;
   json["emulated"] = krp_mode_is(mode, KRP_MODE_EMULATED);
-  json["roce_version"] = host.roce_version;
-  json["mtu"] = host.mtu;
   for (int i = 0; i < KRP_NUM_COUNTERS; i++)
     json["counters"][krp_counter_name(static_cast<krp_counter>(i))] = side.counter[i];
   return json;
@@ -101,6 +89,22 @@ void add_test(Json& json, const krp_result& result) {
 }
 
 }  // namespace
+
+Json host_json(const krp_host& host) {
+  Json json;
+  for (const auto& [key, text] : {std::pair<const char*, const char*>{"engine", host.engine},
+                                  {"kernel", host.kernel},
+                                  {"device", host.device},
+                                  {"driver", host.driver},
+                                  {"firmware", host.firmware},
+                                  {"transport", host.transport},
+                                  {"gid", host.gid},
+                                  {"iommu", host.iommu}})
+    json[key] = text;
+  json["roce_version"] = host.roce_version;
+  json["mtu"] = host.mtu;
+  return json;
+}
 
 Json to_json(const Outcome& outcome) {
   const Run& run = outcome.run;

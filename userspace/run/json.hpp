@@ -8,6 +8,7 @@
 
 namespace krping {
 
+Json host_json(const krp_host& host);
 Json to_json(const Outcome& outcome);
 
 // Each of these adds to what --json prints.
