@@ -8,7 +8,7 @@ PYTHON := /usr/bin/python3
 SETUP := tests/lab/setup
 LAB := tests/lab/lab
 LAB_KERNEL := $(if $(KERNEL),--kernel='$(KERNEL)')
-SCRIPTS := .ci/run $(SETUP) $(LAB) tests/lab/rootfs/init
+SCRIPTS = .ci/run $(SETUP) $(LAB) tests/lab/rootfs/init
 
 export PYTHONPYCACHEPREFIX := $(CURDIR)/build/pycache
 
@@ -48,8 +48,8 @@ install-module: module
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' INSTALL_MOD_PATH='$(DESTDIR)' modules_install
 	$(if $(DESTDIR),,/sbin/depmod "$$(cut -d'"' -f2 '$(KDIR)/include/generated/utsrelease.h')")
 
-# A part joins in by adding prerequisites to tools, install-tools, test-unit and lint.
--include userspace/rules.mk tests/unit/rules.mk tests/fuzz/rules.mk
+# A part joins in by adding prerequisites to tools, install-tools, test and lint, and to SCRIPTS.
+include userspace/rules.mk $(wildcard tests/*/rules.mk)
 
 clean:
 	rm -rf build Module.symvers modules.order
