@@ -49,9 +49,11 @@ target_include_directories(portable INTERFACE ${ROOT}/userspace ${ROOT})
 # As the kernel builds it.
 target_compile_options(portable PRIVATE -fno-strict-aliasing -Wno-unused-parameter -Wno-sign-compare)
 
+include(report/assets/embed.cmake)
+
 file(GLOB_RECURSE TOOL CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER TOOL EXCLUDE REGEX "/userspace/main.cpp$|/CMakeFiles/")
-add_library(tool STATIC ${TOOL})
+add_library(tool STATIC ${TOOL} ${ASSETS})
 target_link_libraries(tool PUBLIC portable PkgConfig::SYSTEM Threads::Threads fmt::fmt
                                   nlohmann_json::nlohmann_json)
 target_compile_definitions(tool PRIVATE KRPING_VERSION="${PROJECT_VERSION}")

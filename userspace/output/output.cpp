@@ -10,8 +10,6 @@
 namespace krping {
 namespace {
 
-constexpr int kSchema = 1;
-
 std::string_view environment(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";

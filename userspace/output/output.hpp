@@ -17,6 +17,9 @@ namespace krping {
 
 using Json = nlohmann::ordered_json;
 
+// Rises when a key changes its meaning. report/ must go on reading every earlier one.
+constexpr unsigned kSchema = 1;
+
 struct Stream {
   std::FILE* file = nullptr;
   bool terminal = false;
@@ -44,6 +47,7 @@ class Output {
 
   bool as_json() const { return as_json_; }
   bool colour() const { return streams_.out.colour; }
+  bool to_terminal() const { return streams_.out.terminal; }
   bool shows_progress() const { return streams_.err.terminal; }
   // Nobody reads standard output any more, so an endless command should end.
   bool broken() const { return write_errno_ != 0; }

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <sys/stat.h>
+
+#include "cli/command.hpp"
+#include "cli/help.hpp"
+#include "handle.hpp"
+#include "report/page.hpp"
+
+namespace krping {
+namespace {
+
+constexpr std::size_t kMostFiles = 1024;
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat first {
+  }, second{};
+  return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+// "--output *.json" is an easy slip, and a result may have taken hours.
+void protect_results(const std::string& output, const std::vector<std::string>& inputs) {
+  bool is_result = output.ends_with(".json");
+  for (const std::string& input : inputs) is_result = is_result || is_same_file(output, input);
+  if (is_result)
+    throw usage_error("--output " + in_quotes(output) + " would take the place of a result",
+                      "name the file to write, as in --output report.html");
+}
+
+void write_file(const std::string& path, const std::string& text) {
+  Handle<std::FILE, std::fclose> file(std::fopen(path.c_str(), "we"));
+  if (file && std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
+      std::fclose(file.release()) == 0)
+    return;
+  const int err = errno;
+  throw system_error(err, "cannot write " + in_quotes(path), "give --output another path");
+}
+
+void run_report(const Arguments& args, Output& out) {
+  const std::string output = args.text("output").value_or("-");
+  if (output != "-") protect_results(output, args.operands);
+  if (!args.has("output") && out.to_terminal() && !out.as_json())
+    throw usage_error("the page is HTML, and would fill the terminal", "add --output report.html");
+
+  std::vector<report::Saved> results;
+  results.reserve(args.operands.size());
+  for (const std::string& path : args.operands) results.push_back(report::load(path));
+  const report::Assets assets = report::built_in_assets();
+  const std::string text = report::page(results, assets, version());
+  if (assets.library.empty())
+    out.note("This krpingctl was built without Chart.js, so the page has tables but no plots.\n");
+
+  if (output == "-") {
+    out.print(text);
+    if (out.as_json()) out.set("text", text);
+  } else {
+    write_file(output, text);
+    out.set("output", output);
+    out.print("wrote " + printable(output) + "\n");
+  }
+}
+
+}  // namespace
+
+Command report_command() {
+  return {.name = "report",
+          .summary = "Turn saved results into one HTML page with plots",
+          .operands = "RESULT.json...",
+          .min_operands = 1,
+          .max_operands = kMostFiles,
+          .flags = {{"output", "FILE", "Write to this file, in place of standard output"}},
+          .examples = {{"report bw.json lat.json check.json --output report.html",
+                        "A page of what those commands printed with --json"}},
+          .run = run_report};
+}
+
+}  // namespace krping

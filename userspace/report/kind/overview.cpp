@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Each file, with its verdict.
+#include "report/kinds.hpp"
+
+namespace krping::report {
+namespace {
+
+std::string contents_of(const Saved& result) {
+  std::vector<std::string> parts;
+  for (const std::string noun : {"run", "case", "finding"})
+    if (const std::size_t count = result[noun + "s"].items().size(); count != 0)
+      parts.push_back(count_of(count, noun));
+  return join(parts, ", ");
+}
+
+}  // namespace
+
+Sections overview_sections(Results results) {
+  std::vector<Row> rows;
+  Html errors;
+  for (const Saved& result : results) {
+    const bool ok = result["ok"].flag();
+    rows.push_back({result.name(), result.command(), contents_of(result),
+                    ok ? Cell("passed", Colour::green) : Cell("FAILED", Colour::red)});
+    if (const Node error = result["error"])
+      errors += notice({.verdict = {error["code"].text(), Colour::red},
+                        .title = result.name(),
+                        .detail = error["message"].text(),
+                        .next = error["next"].text_or()});
+  }
+  return {{"Results", table_of({{"file"}, {"command"}, {"holds"}, {"verdict"}}, rows) + errors}};
+}
+
+}  // namespace krping::report
