@@ -54,7 +54,7 @@ include userspace/rules.mk $(wildcard tests/*/rules.mk)
 clean:
 	rm -rf build Module.symvers modules.order
 	find . -name .git -prune -o -type f \( -name '*.o' -o -name '*.ko' -o -name '*.mod' \
-		-o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' \) -exec rm {} +
+		-o -name '*.mod.c' -o -name '*.have' -o -name '.*.cmd' -o -name '.*.d' \) -exec rm {} +
 
 # The lab
 
