@@ -24,7 +24,7 @@ static int need_admin(struct sk_buff *skb, struct netlink_ext_ack *extack)
 
 static bool is_visible(const struct krp_run *run, const struct net *net)
 {
-	return !run->hidden && run->net_cookie == net->net_cookie;
+	return !run->hidden && run->net_cookie == krp_net_cookie(net);
 }
 
 /* Describes @run, or only why it did not start. */
@@ -243,7 +243,7 @@ static int socket_event(struct notifier_block *block, unsigned long event, void 
 		return NOTIFY_DONE;
 	mutex_lock(&krp_runs_lock);
 	krp_for_each_run(run) {
-		if (run->portid != closed->portid || run->net_cookie != closed->net->net_cookie)
+		if (run->portid != closed->portid || run->net_cookie != krp_net_cookie(closed->net))
 			continue;
 		run->portid = 0;
 		if (!run->detached && !run->parent_id)

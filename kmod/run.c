@@ -210,7 +210,7 @@ struct krp_run *krp_run_create(struct net *net, struct krp_run *parent)
 		return NULL;
 	kref_init(&run->ref);
 	run->net = get_net(net);
-	run->net_cookie = net->net_cookie;
+	run->net_cookie = krp_net_cookie(net);
 	INIT_LIST_HEAD(&run->history);
 	INIT_LIST_HEAD(&run->expected);
 	init_waitqueue_head(&run->wake);
