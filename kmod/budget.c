@@ -19,7 +19,7 @@ static u64 ram(void)
 /* A loopback run's client is no stranger. */
 static atomic64_t *clients_share(struct krp_run *run)
 {
-	if (run->spec.role != KRP_ROLE_SERVER || run->hidden)
+	if (krp_run_server(run)->spec.role != KRP_ROLE_SERVER)
 		return NULL;
 	return &krp_run_server(run)->listener.memory;
 }

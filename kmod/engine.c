@@ -54,6 +54,11 @@ void krp_engine_sleep(struct krp_end *end, u64 ns)
 	krp_run_sleep(krp_run_of(end), nsecs_to_jiffies(ns) ?: 1);
 }
 
+void krp_engine_wake(struct krp_end *end)
+{
+	krp_run_wake(krp_run_of(end));
+}
+
 void krp_engine_relax(struct krp_end *end)
 {
 	/*
@@ -78,7 +83,7 @@ void krp_engine_connected(struct krp_end *end)
 
 	krp_listener_forget(run);
 	/* Frees the port at once, for a script's next server. */
-	if (!(run->spec.flags & KRP_F_PERSIST))
+	if (!(run->spec.flags & KRP_F_PERSIST) && !end->lane)
 		krp_listener_close(&krp_run_server(run)->listener);
 }
 

@@ -2,6 +2,7 @@
 #include <linux/capability.h>
 #include <linux/security.h>
 
+#include "affinity.h"
 #include "launch.h"
 #include "portable/options.h"
 #include "roles.h"
@@ -51,7 +52,8 @@ struct krp_run *krp_launch(const struct krp_caller *caller, const char *options,
 	parse(run, options, len);
 	run->result.spec = run->spec;
 
-	if (krp_run_enter(run) || check_global_key(run, caller) || krp_role_start(run))
+	if (krp_run_enter(run) || check_global_key(run, caller) || krp_affinity_check(run) ||
+	    krp_role_start(run))
 		krp_run_finish(run);
 	return run;
 }

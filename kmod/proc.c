@@ -119,7 +119,7 @@ static int runs_show(struct seq_file *m, void *unused)
 
 	mutex_lock(&krp_runs_lock);
 	krp_for_each_run(run)
-		if (!run->finished)
+		if (!run->finished && !run->end.lane)
 			show_live(m, run, ++position);
 	mutex_unlock(&krp_runs_lock);
 	return 0;

@@ -25,7 +25,7 @@ struct krp_run {
 	/* Fixed before the thread starts. */
 	u32 id;
 	u32 parent_id;
-	bool hidden;		/* a loopback run's server, reported through its client */
+	bool hidden;		/* a lane, or a loopback run's server: another reports it */
 	u64 net_cookie;
 	struct net *net;	/* held until the run has finished */
 	struct krp_run *parent;	/* likewise: the run whose listener this one came by */

@@ -25,6 +25,10 @@
  * With op=send, payload fills the data connection's receive queue, so STATUS
  * goes over the control connection.
  *
+ * With qps=N, each further lane i, from 1, makes two connections of its own,
+ * both with a DATA hello and the token plus i. They go as above, but with a
+ * BEAT each way in place of REQUEST and REPLY. Lane 0's RESULT sums all lanes.
+ *
  * A body may be longer than its structure here, and the excess is ignored:
  * that is how later releases add fields without a new version.
  */
@@ -120,6 +124,8 @@ struct krp_wire_request {
 	__be64 seed;		/* of the payload pattern */
 	__be32 timeout_ms;
 	__be32 tx_depth;
+	__be32 warmup;		/* messages that come before those that count */
+	__be32 qps;
 	struct krp_wire_host host;
 };
 

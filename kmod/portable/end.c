@@ -2,9 +2,9 @@
 #include "channel.h"
 #include "engine.h"
 #include "explain.h"
+#include "team.h"
 
 #define KRP_BEAT_NS		(250 * NSEC_PER_MSEC)
-#define KRP_NAP_NS		(25 * NSEC_PER_MSEC)
 /* How long a busy data link can keep the control link waiting. */
 #define KRP_CONTROL_NS		50000
 /* How long a stopped endless run has to finish what it began. */
@@ -193,6 +193,18 @@ static void rest(struct krp_end *end, enum idle idle)
 		krp_engine_sleep(end, KRP_NAP_NS);
 }
 
+static bool control_is_due(const struct krp_end *end, bool busy, enum idle idle)
+{
+	const struct krp_spec *spec = krp_spec_of(end);
+
+	if (end->data == &end->first)
+		return false;
+	if (end->now - end->polled_at > KRP_CONTROL_NS)
+		return true;
+	/* A spin waits for the data link alone, unless it is for a stream's credit. */
+	return !busy && (idle != IDLE_SPIN || (spec->op == KRP_OP_SEND && spec->test == KRP_TEST_BW));
+}
+
 static int advance(struct krp_end *end, enum idle idle)
 {
 	int data = end->data ? serve_link(end->data) : 0;
@@ -205,7 +217,7 @@ static int advance(struct krp_end *end, enum idle idle)
 		end->work++;
 		end->worked_at = end->now;
 	}
-	if (end->data != &end->first && (!data || end->now - end->polled_at > KRP_CONTROL_NS)) {
+	if (control_is_due(end, data, idle)) {
 		end->polled_at = end->now;
 		control = serve_link(&end->first);
 		if (control < 0)
@@ -213,7 +225,7 @@ static int advance(struct krp_end *end, enum idle idle)
 	}
 	end->events += data + control;
 
-	ret = check_peer(end) ?: check_stop(end) ?: check_clock(end);
+	ret = krp_team_watch(end) ?: check_peer(end) ?: check_stop(end) ?: check_clock(end);
 	if (!ret && !data && !control && idle != IDLE_NOT)
 		rest(end, idle);
 	return ret;
@@ -234,6 +246,17 @@ int krp_tick(struct krp_end *end)
 	return advance(end, IDLE_NOT);
 }
 
+int krp_begin(struct krp_end *end)
+{
+	int ret = krp_team_ready(end);
+
+	if (ret)
+		return ret;
+	end->warming = krp_spec_of(end)->warmup << krp_has(end, KRP_REQ_DUPLEX);
+	krp_clock_start(end);
+	return 0;
+}
+
 void krp_clock_start(struct krp_end *end)
 {
 	end->running = true;
@@ -249,7 +272,7 @@ void krp_clock_stop(struct krp_end *end)
 		return;
 	end->timing = false;
 	krp_set_count(end, KRP_CNT_ELAPSED_NS, krp_now() - end->started_at);
-	krp_set_count(end, KRP_CNT_CPU_NS, krp_cpu_now() - end->started_cpu);
+	krp_count(end, KRP_CNT_CPU_NS, krp_cpu_now() - end->started_cpu);
 }
 
 bool krp_more(const struct krp_end *end, u64 begun)
@@ -258,7 +281,9 @@ bool krp_more(const struct krp_end *end, u64 begun)
 
 	if (krp_spec_is_endless(spec))
 		return !end->stop_at && !end->inbox.status.last;
-	if (spec->count && begun >= spec->count)
+	if (begun < spec->warmup)
+		return true;
+	if (spec->count && begun - spec->warmup >= spec->count)
 		return false;
 	return !spec->duration_ms || end->now - end->started_at < spec->duration_ms * NSEC_PER_MSEC;
 }

@@ -14,6 +14,9 @@
 #define KRP_NEXT_REPORT	"report this line to the driver's maintainers"
 #define KRP_NEXT_MEMORY	"free some memory, or use a smaller size= or txdepth="
 
+/* The longest that a waiting end sleeps. */
+#define KRP_NAP_NS	(25 * NSEC_PER_MSEC)
+
 struct krp_caps {
 	u32 max_wr;		/* in a queue */
 	u32 max_cqe;
@@ -76,6 +79,8 @@ struct krp_end {
 	struct krp_link second;
 	struct krp_link *data;
 	struct krp_probe *probe;
+	struct krp_team *team;	/* with qps= */
+	u32 lane;
 	u64 token;
 	u64 seed;
 	const char *step;	/* completes "while ..." */
@@ -85,6 +90,7 @@ struct krp_end {
 	u64 received;		/* payload bytes that came by SEND */
 	u64 events;		/* completions so far */
 	u64 work;
+	u64 warming;		/* messages of the warm-up that are yet to be done */
 
 	bool running;		/* the measured part has begun */
 	bool timing;		/* and has not ended */
@@ -162,6 +168,8 @@ int krp_tick(struct krp_end *end);
 /* Whether either end got anything done lately, or just before the stop. */
 bool krp_is_moving(const struct krp_end *end);
 
+/* Once the buffers are there: waits for the other lanes, and starts the clock. */
+int krp_begin(struct krp_end *end);
 void krp_clock_start(struct krp_end *end);
 void krp_clock_stop(struct krp_end *end);
 /* Whether to begin another message after @begun. It reads no clock. */

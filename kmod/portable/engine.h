@@ -22,6 +22,10 @@ bool krp_engine_debugs(void);
 int krp_engine_stopped(struct krp_end *end);
 /* Ends early on an armed queue's completion, a change of status, or a stop. */
 void krp_engine_sleep(struct krp_end *end, u64 ns);
+/* From the thread of another lane of its run. */
+void krp_engine_wake(struct krp_end *end);
+/* Moves this thread as cpu= and numa_node= ask. Each lane takes the next CPU. */
+int krp_engine_place(struct krp_end *end);
 /* Between busy polls: lets a software device's workers have the CPU. */
 void krp_engine_relax(struct krp_end *end);
 /* A server's listener is to hand a data connection with end->token to this end. */
@@ -30,6 +34,14 @@ void krp_engine_expect(struct krp_end *end);
 void krp_engine_connected(struct krp_end *end);
 /* The verdict is in. Only teardown remains. */
 void krp_engine_decided(struct krp_end *end);
+
+/* A further lane for @end's run, with a result of its own: see team.h. */
+int krp_lane_create(struct krp_end *end, struct krp_end **lane);
+/* Runs krp_session() on a new thread, a server's being expected. On failure @lane is freed. */
+int krp_lane_start(struct krp_end *end, struct krp_end *lane);
+void krp_lane_stop(struct krp_end *lane, int why);
+/* Waits for its thread, takes its last word, and frees it. */
+void krp_lane_join(struct krp_end *end, struct krp_end *lane, struct krp_failure *failure);
 
 enum krp_phase {
 	KRP_PHASE_PENDING,	/* the connection manager has yet to answer */

@@ -26,6 +26,20 @@ void krp_histogram_add(struct krp_histogram *hist, u64 ns)
 	hist->bucket[bucket_of(ns)]++;
 }
 
+void krp_histogram_merge(struct krp_histogram *hist, const struct krp_histogram *other)
+{
+	unsigned int i;
+
+	if (!other->count)
+		return;
+	hist->min = hist->count ? min_t(u64, hist->min, other->min) : other->min;
+	hist->max = max_t(u64, hist->max, other->max);
+	hist->count += other->count;
+	hist->sum += other->sum;
+	for (i = 0; i < KRP_HIST_BUCKETS; i++)
+		hist->bucket[i] += other->bucket[i];
+}
+
 /* By nearest rank: the middle of the bucket that holds that sample. */
 u64 krp_histogram_quantile(const struct krp_histogram *hist, unsigned int per_mille)
 {

@@ -17,6 +17,7 @@ struct krp_histogram {
 };
 
 void krp_histogram_add(struct krp_histogram *hist, u64 ns);
+void krp_histogram_merge(struct krp_histogram *hist, const struct krp_histogram *other);
 u64 krp_histogram_floor(unsigned int bucket);
 u64 krp_histogram_quantile(const struct krp_histogram *hist, unsigned int per_mille);
 

@@ -68,7 +68,7 @@ static bool has_left(struct krp_link *link, enum krp_phase phase, struct krp_con
 static int attempt(struct krp_link *link, struct krp_conn_status *status)
 {
 	struct krp_end *end = link->end;
-	struct krp_wire_hello hello = is_first(link) ?
+	struct krp_wire_hello hello = is_first(link) && !end->lane ?
 		krp_hello_encode(KRP_HELLO_CONTROL, end->hello.token) :
 		krp_hello_encode(KRP_HELLO_DATA, end->token);
 	int ret;
@@ -123,7 +123,7 @@ int krp_link_connect(struct krp_link *link)
 		pause = min_t(u64, 2 * pause, KRP_RETRY_MOST_NS);
 	}
 
-	if (is_first(link))
+	if (is_first(link) && !end->lane)
 		end->result->rping = status.hello.kind != KRP_HELLO_ACCEPT;
 	end->heard_at = krp_now();
 	end->beat_at = end->heard_at;

@@ -112,3 +112,21 @@ int krp_payload_check_landing(struct krp_buf *buf, const struct krp_pattern *pat
 		ret = krp_tick(end) ?: krp_step(end);
 	return ret ?: krp_payload_check(buf, 0, pattern, len);
 }
+
+void krp_payload_done(struct krp_end *end, u64 messages, u64 size)
+{
+	u64 warm = min_t(u64, messages, end->warming);
+
+	end->warming -= warm;
+	if (warm && !end->warming)
+		krp_clock_start(end);
+	krp_count(end, KRP_CNT_MESSAGES, messages - warm);
+	krp_count(end, KRP_CNT_BYTES, (messages - warm) * size);
+}
+
+void krp_payload_timed(struct krp_end *end, u64 size, u64 ns)
+{
+	if (!end->warming)
+		krp_histogram_add(&end->result->latency, ns);
+	krp_payload_done(end, 1, size);
+}

@@ -18,10 +18,9 @@ int krp_payload_check(struct krp_buf *buf, u64 offset, const struct krp_pattern 
 /* For data whose last byte has been seen, which on some devices is not the last to land. */
 int krp_payload_check_landing(struct krp_buf *buf, const struct krp_pattern *pattern, u64 len);
 
-static inline void krp_payload_done(struct krp_end *end, u64 messages, u64 bytes)
-{
-	krp_count(end, KRP_CNT_MESSAGES, messages);
-	krp_count(end, KRP_CNT_BYTES, bytes);
-}
+/* Counts @messages of @size bytes each, but for the warm-up, whose end restarts the clock. */
+void krp_payload_done(struct krp_end *end, u64 messages, u64 size);
+/* One message, which took @ns. */
+void krp_payload_timed(struct krp_end *end, u64 size, u64 ns);
 
 #endif

@@ -96,6 +96,8 @@ void krp_result_summarize(struct krp_text *text, const struct krp_result *result
 	krp_text_add(text, "%s%s%s on %s in ", krp_test_name(spec->test), spec->op ? " " : "",
 		     spec->op ? krp_op_name(spec->op) : "", result->local.host.device);
 	add_mode(text, result->local.mode);
+	if (spec->qps > 1)
+		krp_text_add(text, " with %llu queue pairs", spec->qps);
 	krp_text_add(text, ", peer ");
 	if (result->rping)
 		krp_text_add(text, "speaks rping");

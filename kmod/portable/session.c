@@ -6,6 +6,7 @@
 #include "run/probe.h"
 #include "run/runs.h"
 #include "session.h"
+#include "team.h"
 
 /* How long a failed end waits for the other's account. */
 #define KRP_ACCOUNT_MS 3000
@@ -23,16 +24,33 @@ static int join_rping(struct krp_end *end)
 	const struct krp_spec *spec = krp_spec_of(end);
 
 	end->data = &end->first;
-	if (spec->test != KRP_TEST_PING || spec->peer_mode)
+	if (spec->test != KRP_TEST_PING || spec->peer_mode || spec->qps > 1)
 		return krp_fail(end, -EOPNOTSUPP, "run krping-ng at both ends, or use loopback",
 				"the server speaks rping's protocol, which has no %s",
-				spec->peer_mode ? "peer_mem_mode" : "run but ping");
+				spec->test != KRP_TEST_PING ? "run but ping" :
+				spec->peer_mode ? "peer_mem_mode" : "qps");
 	return 0;
+}
+
+static int ask(struct krp_end *end)
+{
+	struct krp_spec *spec = &end->result->spec;
+	int ret;
+
+	if (end->lane)
+		return krp_channel_beat(&end->first) ?: krp_await(end, end->first.channel.seen);
+	end->seed = get_random_u64();
+	ret = krp_send_request(end) ?: krp_await(end, krp_heard(end, KRP_MSG_REPLY));
+	if (ret)
+		return ret;
+	/* Of what a server may add, only this is the client's business. */
+	if (spec->test == KRP_TEST_PING && krp_mode_is(spec->mode, KRP_MODE_SERVER_INV))
+		spec->flags |= end->inbox.asked.flags & KRP_REQ_SERVER_INV;
+	return krp_team_start(end);
 }
 
 static int meet_server(struct krp_end *end)
 {
-	struct krp_spec *spec = &end->result->spec;
 	int ret;
 
 	krp_enter(end, "connecting");
@@ -41,17 +59,13 @@ static int meet_server(struct krp_end *end)
 		return ret ?: join_rping(end);
 
 	krp_enter(end, "agreeing on the run");
-	end->seed = get_random_u64();
-	ret = krp_send_request(end) ?: krp_await(end, krp_heard(end, KRP_MSG_REPLY));
+	ret = ask(end);
 	if (ret)
 		return ret;
-	/* Of what a server may add, only this is the client's business. */
-	if (spec->test == KRP_TEST_PING && krp_mode_is(spec->mode, KRP_MODE_SERVER_INV))
-		spec->flags |= end->inbox.asked.flags & KRP_REQ_SERVER_INV;
 
 	krp_enter(end, "making the data connection");
 	end->data = &end->second;
-	if (spec->test == KRP_TEST_PROBE)
+	if (krp_spec_of(end)->test == KRP_TEST_PROBE)
 		return krp_probe_connect(end);
 	return krp_link_connect(end->data) ?: krp_channel_beat(end->data);
 }
@@ -59,8 +73,13 @@ static int meet_server(struct krp_end *end)
 static int agree(struct krp_end *end)
 {
 	struct krp_failure *failure = &end->result->failure;
-	int ret = krp_await(end, krp_heard(end, KRP_MSG_REQUEST));
+	int ret;
 
+	if (end->lane) {
+		krp_engine_expect(end);
+		return krp_await(end, end->first.channel.ready) ?: krp_channel_beat(&end->first);
+	}
+	ret = krp_await(end, krp_heard(end, KRP_MSG_REQUEST));
 	if (ret)
 		return ret;
 	ret = krp_spec_serve(&end->result->spec, &end->inbox.asked, end->engine, failure);
@@ -71,7 +90,7 @@ static int agree(struct krp_end *end)
 	}
 	end->token = get_random_u64();
 	krp_engine_expect(end);
-	return krp_tick(end) ?: krp_send_reply(end);
+	return krp_team_start(end) ?: krp_tick(end) ?: krp_send_reply(end);
 }
 
 static int meet_client(struct krp_end *end)
@@ -79,7 +98,7 @@ static int meet_client(struct krp_end *end)
 	int ret;
 
 	krp_enter(end, "accepting a client");
-	end->result->rping = end->hello.kind == KRP_HELLO_NONE;
+	end->result->rping = !end->lane && end->hello.kind == KRP_HELLO_NONE;
 	if (end->result->rping) {
 		end->data = &end->first;
 		return krp_spec_serve_rping(&end->result->spec, end->engine,
@@ -150,6 +169,7 @@ static void conclude(struct krp_end *end)
 {
 	bool passed;
 
+	krp_team_gather(end);
 	forgive_stop(end);
 	passed = !end->result->failure.err;
 	exchange_results(end);
@@ -161,6 +181,7 @@ static void conclude(struct krp_end *end)
 	    end->result->failure.err == -ETIMEDOUT)
 		krp_forget_failure(end);
 	krp_explain_verdict(end);
+	krp_team_report(end);
 }
 
 int krp_session(struct krp_end *end)
@@ -175,12 +196,11 @@ int krp_session(struct krp_end *end)
 	end->heard_at = end->now;
 	krp_set_state(result, KRP_STATE_CONNECTING);
 
-	if (krp_is_client(end)) {
-		ret = meet_server(end);
-	} else {
-		ret = meet_client(end);
+	ret = krp_spec_is_placed(&result->spec) ? krp_engine_place(end) : 0;
+	ret = ret ?: krp_is_client(end) ? meet_server(end) : meet_client(end);
+	ret = ret ?: krp_team_connected(end);
+	if (!krp_is_client(end))
 		krp_engine_connected(end);
-	}
 	if (!ret)
 		run(end);
 	conclude(end);
@@ -192,5 +212,6 @@ int krp_session(struct krp_end *end)
 	krp_link_close(&end->second);
 	krp_link_close(&end->first);
 	krp_free(end->inbox.keys.piece);
+	krp_team_disband(end);
 	return result->failure.err;
 }

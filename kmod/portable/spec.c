@@ -11,6 +11,9 @@
 const struct krp_spec krp_spec_defaults = {
 	.size = 64,
 	.tx_depth = 64,
+	.qps = 1,
+	.cpu = KRP_UNSET,
+	.numa_node = KRP_UNSET,
 	.tos = KRP_UNSET,
 	.wait_ms = KRP_UNSET,
 	.timeout_ms = KRP_UNSET,
@@ -50,6 +53,17 @@ bool krp_spec_allows(const struct krp_spec *spec, const struct krp_addr *peer)
 		if (krp_net_contains(&spec->allowed[i], peer))
 			return true;
 	return !spec->num_allowed;
+}
+
+int krp_spec_misplaced(const struct krp_spec *spec, struct krp_failure *failure)
+{
+	const char *next = "choose from what 'lscpu -e' lists as online";
+
+	if (spec->cpu == KRP_UNSET)
+		return krp_failure_set(failure, -EINVAL, next, "numa_node=%llu has no CPU to run on",
+				       spec->numa_node);
+	return krp_failure_set(failure, -EINVAL, next, "cpu=%llu is not a CPU to run on%s",
+			       spec->cpu, spec->numa_node == KRP_UNSET ? "" : " in that numa_node=");
 }
 
 static int invalid(struct krp_failure *failure, const char *cause, const char *next)
@@ -132,6 +146,9 @@ static int check_test(const struct krp_spec *spec, struct krp_failure *failure)
 		return invalid(failure, "op= goes with bw and lat", "add bw or lat, or drop op=");
 	if ((spec->flags & KRP_REQ_DUPLEX) && spec->test != KRP_TEST_BW)
 		return invalid(failure, "duplex goes with bw", "add bw, or drop duplex");
+	if (spec->test == KRP_TEST_PROBE && (spec->qps > 1 || spec->warmup))
+		return invalid(failure, "a probe runs once, on one queue pair",
+			       "drop qps= and warmup=");
 	if ((spec->flags & KRP_REQ_RANDOM_LEN) && spec->test != KRP_TEST_REG)
 		return invalid(failure, "random lengths go with reg", "use fr alone");
 	if ((spec->flags & KRP_REQ_SERVER_INV) && spec->test != KRP_TEST_PING)
@@ -306,7 +323,9 @@ int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp
 	spec->size = asked->size;
 	spec->count = asked->count;
 	spec->duration_ms = asked->duration_ms;
+	spec->warmup = asked->warmup;
 	spec->tx_depth = asked->tx_depth;
+	spec->qps = asked->qps;
 	if (spec->timeout_ms == KRP_UNSET)
 		spec->timeout_ms = min_t(u64, asked->timeout_ms, KRP_TIMEOUT_PEER_MS);
 
@@ -324,6 +343,8 @@ int krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine, struct k
 	spec->op = KRP_OP_NONE;
 	spec->count = 0;
 	spec->duration_ms = 0;
+	spec->warmup = 0;
+	spec->qps = 1;
 	spec->flags &= ~(KRP_REQ_VALIDATE | KRP_REQ_DUPLEX | KRP_REQ_INLINE | KRP_REQ_REG_PER_IO |
 			 KRP_REQ_RANDOM_LEN);
 	if (!spec->mode)
@@ -339,6 +360,8 @@ void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server)
 	server->role = KRP_ROLE_SERVER;
 	server->mode = client->peer_mode ?: client->mode;
 	server->wait_ms = KRP_UNSET;
+	/* On the client's CPU, the two would only take turns. */
+	server->cpu = KRP_UNSET;
 	if (client->test == KRP_TEST_PROBE)
 		server->flags |= KRP_F_ALLOW_PROBE | KRP_F_OWN_CLIENT;
 	client->role = KRP_ROLE_CLIENT;

@@ -11,6 +11,10 @@
 #define KRP_SIZE_MAX		0x40000000ULL
 #define KRP_COUNT_MAX		0x1000000000000ULL
 #define KRP_DEPTH_MAX		8192
+#define KRP_QPS_MAX		64
+#define KRP_WARMUP_MAX		1000000000
+#define KRP_CPU_MAX		8191
+#define KRP_NODE_MAX		1023
 #define KRP_TIME_MAX_MS		(365ULL * 24 * 3600 * 1000)
 #define KRP_TIMEOUT_MIN_MS	100
 #define KRP_TIMEOUT_MAX_MS	(3600ULL * 1000)
@@ -50,7 +54,11 @@ struct krp_spec {
 	u64 size;
 	u64 count;		/* 0: no limit */
 	u64 duration_ms;	/* 0: no limit */
+	u64 warmup;		/* messages before the measured ones */
 	u64 tx_depth;
+	u64 qps;
+	u64 cpu;		/* or KRP_UNSET */
+	u64 numa_node;		/* or KRP_UNSET */
 	u64 tos;		/* or KRP_UNSET */
 	u64 wait_ms;		/* or KRP_UNSET */
 	u64 timeout_ms;		/* or KRP_UNSET */
@@ -76,6 +84,13 @@ void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server);
 u64 krp_spec_timeout_ms(const struct krp_spec *spec);
 bool krp_spec_uses(const struct krp_spec *spec, enum krp_mode mode);
 bool krp_spec_allows(const struct krp_spec *spec, const struct krp_addr *peer);
+/* For an engine that finds no CPU to match cpu= and numa_node=. */
+int krp_spec_misplaced(const struct krp_spec *spec, struct krp_failure *failure);
+
+static inline bool krp_spec_is_placed(const struct krp_spec *spec)
+{
+	return spec->cpu != KRP_UNSET || spec->numa_node != KRP_UNSET;
+}
 
 static inline bool krp_spec_is_endless(const struct krp_spec *spec)
 {

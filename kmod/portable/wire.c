@@ -88,6 +88,8 @@ void krp_request_encode(struct krp_wire_request *out, const struct krp_result *r
 	out->seed = cpu_to_be64(seed);
 	out->timeout_ms = cpu_to_be32(krp_spec_timeout_ms(spec));
 	out->tx_depth = cpu_to_be32(spec->tx_depth);
+	out->warmup = cpu_to_be32(spec->warmup);
+	out->qps = cpu_to_be32(spec->qps);
 	host_encode(&out->host, &result->local.host);
 }
 
@@ -105,6 +107,8 @@ const char *krp_request_decode(const struct krp_wire_request *in, struct krp_spe
 	asked->duration_ms = be64_to_cpu(in->duration_ms);
 	asked->timeout_ms = be32_to_cpu(in->timeout_ms);
 	asked->tx_depth = be32_to_cpu(in->tx_depth);
+	asked->warmup = be32_to_cpu(in->warmup);
+	asked->qps = be32_to_cpu(in->qps);
 	*seed = be64_to_cpu(in->seed);
 
 	if (asked->test >= KRP_NUM_TESTS || asked->op >= KRP_NUM_OPS ||
@@ -114,9 +118,11 @@ const char *krp_request_decode(const struct krp_wire_request *in, struct krp_spe
 		return "its size is not from 1 to 1G";
 	if (!asked->tx_depth || asked->tx_depth > KRP_DEPTH_MAX)
 		return "its depth is not from 1 to 8192";
+	if (!asked->qps || asked->qps > KRP_QPS_MAX)
+		return "its queue pairs are not from 1 to 64";
 	if (asked->count > KRP_COUNT_MAX || asked->duration_ms > KRP_TIME_MAX_MS ||
-	    asked->timeout_ms < KRP_TIMEOUT_MIN_MS)
-		return "its count, duration or timeout is out of range";
+	    asked->warmup > KRP_WARMUP_MAX || asked->timeout_ms < KRP_TIMEOUT_MIN_MS)
+		return "its count, duration, warm-up or timeout is out of range";
 	return side_decode(&in->host, in->mode, peer);
 }
 

@@ -41,7 +41,8 @@ void request(const uint8_t* data, size_t size) {
   const krp_wire_request valid{.mode = KRP_MODE_FAST_REG,
                                .size = htobe64(64),
                                .timeout_ms = htobe32(1000),
-                               .tx_depth = htobe32(1)};
+                               .tx_depth = htobe32(1),
+                               .qps = htobe32(1)};
   const krp_wire_request in = altered(valid, data, size);
   krp_spec asked{};
   krp_side peer{};

@@ -45,6 +45,7 @@ std::vector<Flag> client_flags(krp_test test) {
   };
   for (const Flag& flag : flags_for(1U << test)) flags.push_back(flag);
   if (test == KRP_TEST_PING) flags.push_back({"no-validate", "", "Do not check the bytes"});
+  if (test == KRP_TEST_LAT) flags.push_back({"no-poll", "", "Sleep until a completion"});
   if (test == KRP_TEST_REG) flags.push_back({"random-size", "", "Random lengths, up to --size"});
   flags.push_back(test == KRP_TEST_BW ? min_bandwidth_flag() : max_latency_flag());
   flags.push_back(interval_flag());
@@ -83,7 +84,7 @@ Command bw_command() {
 Command lat_command() {
   return test_command<KRP_TEST_LAT>(
       "Measure latency: half a round trip for write and send, all of a read",
-      {{"lat node7 --op send --poll", "SENDs, spinning on completions"},
+      {{"lat node7 --op send --no-poll", "SENDs, with an interrupt for each"},
        {"lat node7 --max-latency p99:10us", "Exit 1 if the 99th percentile is over 10 us"}});
 }
 

@@ -50,6 +50,8 @@ void refuse_thousands(const std::string& text, const std::string& item) {
 OptionString common_options(krp_test test, const Arguments& args, const Route& route) {
   if (args.has("validate") && args.has("no-validate"))
     throw usage_error("--validate and --no-validate contradict each other", "keep one of them");
+  if (args.has("poll") && args.has("no-poll"))
+    throw usage_error("--poll and --no-poll contradict each other", "keep one of them");
   OptionString options(args.has("loopback") ? "loopback" : "client");
   options.add(route);
   options.add(args.has("random-size") ? "fr" : krp_test_name(test));
@@ -57,7 +59,15 @@ OptionString common_options(krp_test test, const Arguments& args, const Route& r
   if (!args.has("count") && !args.has("duration"))
     options.add(test == KRP_TEST_PING ? "count=10" : "duration=2");
   if (test == KRP_TEST_PING && !args.has("no-validate")) options.add("validate");
+  if (test == KRP_TEST_LAT && !args.has("no-poll")) options.add("poll");
   return options;
+}
+
+// Enough to fill caches and open TCP's window, yet short beside a run on a slow device.
+std::uint64_t warmup_for(std::uint64_t size) {
+  constexpr std::uint64_t kBytes = 8 << 20;
+  constexpr std::uint64_t kMessages = 256;
+  return std::clamp<std::uint64_t>(kBytes / size, 1, kMessages);
 }
 
 // An empty `mode` is the engine's default.
@@ -67,6 +77,7 @@ void add_steps(Plan& plan, OptionString options, const std::string& mode,
   for (const std::uint64_t size : sizes) {
     OptionString sized = options;
     sized.add("size", format_size(size));
+    if (plan.warms_up) sized.add("warmup", std::to_string(warmup_for(size)));
     plan.steps.push_back(make_step(sized.text(), engine));
   }
 }
@@ -121,6 +132,7 @@ Plan plan_client(krp_test test, const Arguments& args, krp_engine engine, const 
   const auto modes = args.text("mem-mode");
 
   Plan plan;
+  plan.warms_up = test != KRP_TEST_PING && !args.has("count") && !args.has("warmup");
   if (!modes) {
     add_steps(plan, options, "", sizes, engine);
   } else if (strcasecmp(modes->c_str(), "all") == 0) {

@@ -20,6 +20,7 @@ struct Skip {
 struct Plan {
   std::vector<Step> steps;  // mode by mode, and size by size within each
   std::vector<Skip> skipped;
+  bool warms_up = false;    // by default, and by an amount that suits each size
   bool every_mode = false;  // so a mode that cannot run is skipped
 };
 

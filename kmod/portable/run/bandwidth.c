@@ -6,12 +6,12 @@
 static int stream(struct krp_flow *flow)
 {
 	struct krp_end *end = flow->end;
-	int ret = 0;
+	int ret;
 
 	krp_enter(end, "streaming");
-	krp_clock_start(end);
+	ret = krp_begin(end);
 	while (!ret && flow->out.count && krp_more(end, flow->posted))
-		ret = krp_flow_prepare(flow) ?: krp_flow_post(flow);
+		ret = krp_flow_prepare(flow) ?: krp_flow_post(flow) ?: krp_flow_settle(flow);
 	return ret ?: krp_flow_finish(flow);
 }
 

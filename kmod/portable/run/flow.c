@@ -109,6 +109,20 @@ int krp_flow_step(struct krp_flow *flow)
 	return krp_flow_is_marked(flow) ? krp_spin(end) : krp_step(end);
 }
 
+int krp_flow_settle(struct krp_flow *flow)
+{
+	struct krp_end *end = flow->end;
+	const struct krp_status *theirs = &end->inbox.status;
+	int ret;
+
+	if (!flow->posted || flow->posted != krp_spec_of(end)->warmup)
+		return 0;
+	ret = krp_flow_await(flow, flow->done == flow->posted) ?: krp_flow_tell(flow) ?:
+	      krp_flow_await(flow, theirs->taken >= flow->posted && (!end->warming || theirs->last));
+	krp_clock_start(end);
+	return ret;
+}
+
 static bool peer_is_done(const struct krp_flow *flow)
 {
 	const struct krp_status *theirs = &flow->end->inbox.status;

@@ -47,6 +47,8 @@ void krp_flow_close(struct krp_flow *flow);
 /* Waits for the next message's slot and fills it; post then sends it. */
 int krp_flow_prepare(struct krp_flow *flow);
 int krp_flow_post(struct krp_flow *flow);
+/* If that was the warm-up's last message, waits for it to arrive and restarts the clock. */
+int krp_flow_settle(struct krp_flow *flow);
 /* Waits until all is known to have arrived, both ways, and stops the clock. */
 int krp_flow_finish(struct krp_flow *flow);
 

@@ -179,6 +179,6 @@ int krp_issuer_reap(struct krp_flow *flow)
 		flow->done += !ret;
 	}
 	if (flow->done != before)
-		krp_payload_done(end, flow->done - before, (flow->done - before) * flow->size);
+		krp_payload_done(end, flow->done - before, flow->size);
 	return ret;
 }

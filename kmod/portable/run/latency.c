@@ -21,7 +21,7 @@ static int time_one(struct krp_flow *flow)
 	else if (!ret)
 		ret = krp_flow_await(flow, flow->taken >= flow->posted);
 	ns = krp_now() - began;
-	if (!ret)
+	if (!ret && flow->posted > krp_spec_of(flow->end)->warmup)
 		krp_histogram_add(&flow->end->result->latency, reads ? ns : ns / 2);
 	return ret;
 }
@@ -39,13 +39,13 @@ static int answer_one(struct krp_flow *flow)
 static int exchange(struct krp_flow *flow)
 {
 	struct krp_end *end = flow->end;
-	int ret = 0;
+	int ret;
 
 	krp_enter(end, "timing transfers");
-	krp_clock_start(end);
+	ret = krp_begin(end);
 	if (krp_is_client(end)) {
 		while (!ret && krp_more(end, flow->posted))
-			ret = time_one(flow);
+			ret = time_one(flow) ?: krp_flow_settle(flow);
 	} else {
 		while (!ret && flow->out.count && !end->inbox.status.last)
 			ret = answer_one(flow);

@@ -52,7 +52,7 @@ static int ping(struct krp_end *end, struct krp_buf *source, struct krp_buf *sin
 {
 	struct krp_pattern pattern = ping_pattern(end, round);
 	bool validate = krp_has(end, KRP_REQ_VALIDATE);
-	u64 size = source->size, began;
+	u64 size = source->size, began, ns;
 	int ret;
 
 	krp_enter(end, "lending its data for the server's READ");
@@ -69,11 +69,11 @@ static int ping(struct krp_end *end, struct krp_buf *source, struct krp_buf *sin
 	ret = krp_turn_lend(sink, size, KRP_USE_REMOTE_WRITE);
 	if (ret)
 		return ret;
-	krp_histogram_add(&end->result->latency, krp_now() - began);
+	ns = krp_now() - began;
 	show(sink, size);
 	ret = validate ? krp_payload_check(sink, 0, &pattern, size) : 0;
 	if (!ret)
-		krp_payload_done(end, 1, size);
+		krp_payload_timed(end, size, ns);
 	return ret;
 }
 
@@ -84,10 +84,9 @@ static int ping_client(struct krp_end *end)
 	int ret;
 
 	ret = krp_buf_create(end->data, size, KRP_USE_REMOTE_READ, &source) ?:
-	      krp_buf_create(end->data, size, KRP_USE_REMOTE_WRITE, &sink);
+	      krp_buf_create(end->data, size, KRP_USE_REMOTE_WRITE, &sink) ?: krp_begin(end);
 	if (ret)
 		return ret;
-	krp_clock_start(end);
 	for (round = 0; !ret && krp_more(end, round); round++)
 		ret = ping(end, source, sink, round);
 	return ret ?: krp_turn_finish(end);
@@ -178,9 +177,9 @@ static int ping_server(struct krp_end *end)
 
 	if (!end->result->rping)
 		ret = krp_buf_create(end->data, krp_spec_of(end)->size, KRP_ECHO_USES, &buf);
+	ret = ret ?: krp_begin(end);
 	if (ret)
 		return ret;
-	krp_clock_start(end);
 	for (round = 0; ; round++) {
 		ret = await_round(end);
 		if (ret || !end->inbox.keys_ready)

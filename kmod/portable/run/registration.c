@@ -45,8 +45,7 @@ static u64 retire(struct pipeline *pipe)
 		if (end->data->sq.done < slot->ticket)
 			break;
 		now = now ?: krp_now();
-		krp_histogram_add(&end->result->latency, now - slot->began);
-		krp_payload_done(end, 1, slot->len);
+		krp_payload_timed(end, slot->len, now - slot->began);
 	}
 	return pipe->begun - pipe->done;
 }
@@ -66,6 +65,9 @@ static int register_next(struct pipeline *pipe, u32 depth)
 	slot->ticket = end->data->sq.added;
 	pipe->begun++;
 
+	/* Nothing that counts is in flight when the warm-up ends. */
+	if (pipe->begun == krp_spec_of(end)->warmup)
+		depth = 1;
 	ret = krp_await(end, retire(pipe) < depth) ?: krp_buf_revoke(slot->buf, 0);
 	/* A mode that posts nothing never waits, and would never see the clock. */
 	return ret ?: end->data->sq.added == before ? krp_tick(end) : 0;
@@ -91,7 +93,7 @@ static int register_loop(struct krp_end *end)
 				     &pipe.slot[i].buf);
 	if (!ret) {
 		krp_enter(end, "registering and invalidating");
-		krp_clock_start(end);
+		ret = krp_begin(end);
 	}
 	while (!ret && krp_more(end, pipe.begun))
 		ret = register_next(&pipe, depth);
@@ -110,18 +112,17 @@ static int lend_loop(struct krp_end *end)
 	if (ret)
 		return ret;
 	krp_enter(end, "lending a new registration");
-	krp_clock_start(end);
-	for (round = 0; krp_more(end, round); round++) {
+	ret = krp_begin(end);
+	for (round = 0; !ret && krp_more(end, round); round++) {
 		struct krp_pattern pattern = krp_payload_pattern(end, true, round);
 		u64 len = round_len(end, round);
 
 		ret = krp_payload_fill(buf, &pattern, len) ?:
 		      krp_turn_lend(buf, len, KRP_USE_REMOTE_READ);
-		if (ret)
-			return ret;
-		krp_payload_done(end, 1, len);
+		if (!ret)
+			krp_payload_done(end, 1, len);
 	}
-	return 0;
+	return ret;
 }
 
 static int fetch_loop(struct krp_end *end)
@@ -133,8 +134,8 @@ static int fetch_loop(struct krp_end *end)
 	if (ret)
 		return ret;
 	krp_enter(end, "reading through the client's registration");
-	krp_clock_start(end);
-	for (round = 0; ; round++) {
+	ret = krp_begin(end);
+	for (round = 0; !ret; round++) {
 		struct krp_pattern pattern = krp_payload_pattern(end, false, round);
 		u64 len;
 
@@ -144,17 +145,16 @@ static int fetch_loop(struct krp_end *end)
 		len = end->inbox.keys.len;
 		ret = krp_turn_fetch(buf) ?: krp_payload_check(buf, 0, &pattern, len) ?:
 		      krp_turn_give_back(end);
-		if (ret)
-			return ret;
-		krp_payload_done(end, 1, len);
+		if (!ret)
+			krp_payload_done(end, 1, len);
 	}
+	return ret;
 }
 
 static int stand_by(struct krp_end *end)
 {
 	krp_enter(end, "waiting for the client to finish");
-	krp_clock_start(end);
-	return krp_await(end, end->inbox.status.last);
+	return krp_begin(end) ?: krp_await(end, end->inbox.status.last);
 }
 
 int krp_run_registration(struct krp_end *end)

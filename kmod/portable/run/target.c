@@ -31,7 +31,7 @@ static void take(struct krp_flow *flow, u64 messages)
 	flow->taken += messages;
 	/* A latency run's message is the whole exchange, which the issuer counts. */
 	if (!flow->lockstep || !flow->out.count)
-		krp_payload_done(flow->end, messages, messages * flow->size);
+		krp_payload_done(flow->end, messages, flow->size);
 }
 
 static int check_next(struct krp_flow *flow, struct krp_buf *buf, u64 offset)
@@ -160,9 +160,9 @@ int krp_target_serve(struct krp_flow *flow)
 	else
 		ret = krp_flow_is_marked(flow) ? watch_marker(flow) : follow_status(flow);
 
-	/* The issuer's clock runs until it hears that the last one has arrived. */
-	if (!ret && theirs->last && flow->taken == theirs->sent &&
-	    flow->end->status.taken != flow->taken)
+	/* The issuer's clock waits for word that the warm-up, or the last one, has arrived. */
+	if (!ret && flow->taken == theirs->sent && flow->end->status.taken != flow->taken &&
+	    (theirs->last || flow->taken == krp_spec_of(flow->end)->warmup))
 		ret = krp_flow_tell(flow);
 	return ret;
 }

@@ -33,7 +33,7 @@ TEST(Plan, DefaultsAreTenValidatedPingsAndTwoSecondsASize) {
   EXPECT_EQ(plan(KRP_TEST_PING, "").steps.at(0).options,
             "client,addr=192.0.2.2,ping,count=10,validate,size=64");
   EXPECT_EQ(plan(KRP_TEST_BW, "").steps.at(0).options,
-            "client,addr=192.0.2.2,bw,duration=2,size=64K");
+            "client,addr=192.0.2.2,bw,duration=2,size=64K,warmup=128");
   EXPECT_EQ(plan(KRP_TEST_PING, " --duration 1").steps.at(0).spec.count, 0U);
   EXPECT_TRUE(krp_spec_is_endless(&plan(KRP_TEST_BW, " --count 0").steps.at(0).spec));
 }

@@ -33,6 +33,8 @@ int krp_engine_stopped(krp_end* end) { return End::of(end).is_stopped() ? -ECANC
 
 void krp_engine_sleep(krp_end* end, u64 ns) { End::of(end).sleep(ns); }
 
+void krp_engine_wake(krp_end* end) { End::of(end).wake(); }
+
 void krp_engine_relax(krp_end* end) { End::of(end).relax(); }
 
 void krp_engine_expect(krp_end* end) {

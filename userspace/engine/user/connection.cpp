@@ -80,13 +80,14 @@ void Connection::advance(krp_phase phase, int detail) {
   if (status_.phase > KRP_PHASE_UP && phase != KRP_PHASE_REMOVED) return;
   status_.phase = phase;
   status_.detail = detail;
-  end_.wake();
+  announce();
 }
 
 void Connection::on_cm_event(CmEvent& event) {
   if (event.hello.kind != KRP_HELLO_NONE) {
     const std::lock_guard held(status_mutex_);
     status_.hello = event.hello;
+    has_news_ = true;
   }
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -124,18 +125,26 @@ void Connection::on_device_event(ibv_event_type type) {
   }
   const std::lock_guard held(status_mutex_);
   if (status_.event == 0) status_.event = static_cast<std::uint8_t>(type + 1);
+  announce();
+}
+
+void Connection::announce() {
+  has_news_ = true;
   end_.wake();
 }
 
-Status Connection::status() {
+// Every step asks, so it takes the lock only when there is news.
+const Status& Connection::status() {
+  if (!has_news_) return known_;
   std::unique_lock held(status_mutex_);
-  const Status status = status_;
+  has_news_ = false;
+  known_ = status_;
   held.unlock();
-  if (!path_known_ && status.phase == KRP_PHASE_UP) {
+  if (!path_known_ && known_.phase == KRP_PHASE_UP) {
     path_known_ = true;
     if (is_first() && !link_->up) describe_path(device_, qp_.get(), end_.result->local.host);
   }
-  return status;
+  return known_;
 }
 
 void Connection::describe() {

@@ -2,6 +2,7 @@
 // One id and its queues: what portable code knows as a link's `conn`.
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "engine/user/buffer.hpp"
@@ -36,7 +37,7 @@ class Connection final : public krp_conn, Handler {
   ibv_qp* create_probe_qp(ibv_pd* pd, ibv_qp_init_attr& attr);
   void connect(const krp_wire_hello& hello);
   void accept(const krp_wire_hello* hello);
-  Status status();
+  const Status& status();
   Buffer& add_buffer(std::uint64_t size, unsigned int uses);
 
   const Device& device() const { return device_; }
@@ -54,6 +55,7 @@ class Connection final : public krp_conn, Handler {
   void on_cm_event(CmEvent& event) override;
   void on_device_event(ibv_event_type type) override;
   void advance(krp_phase phase, int detail);
+  void announce();
   void detach();
   bool is_first() const;
   void create_qp();
@@ -63,6 +65,8 @@ class Connection final : public krp_conn, Handler {
   krp_link* link_ = nullptr;
   std::mutex status_mutex_;
   Status status_{};
+  std::atomic<bool> has_news_ = false;
+  Status known_{};  // the end's copy
   std::uint8_t peer_reads_in_ = UINT8_MAX;
   std::uint8_t peer_reads_out_ = UINT8_MAX;
   bool path_known_ = false;

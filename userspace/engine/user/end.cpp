@@ -28,14 +28,16 @@ End::End(Loop& loop, memory::Pool& pool, krp_result& outcome, Listener* listener
   probe_ops = &user::probe_ops();
 }
 
-End::~End() {
+End::~End() { join(); }
+
+void End::join() {
   if (thread_.joinable()) thread_.join();
 }
 
 void End::start(std::function<void()> on_done) {
   thread_ = start_thread([this, on_done = std::move(on_done)] {
     krp_session(this);
-    loop_.post(on_done);
+    if (on_done) loop_.post(on_done);
   });
 }
 

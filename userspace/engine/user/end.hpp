@@ -27,6 +27,7 @@ class End : public krp_end {
   void hand_over(CmEvent& request);
 
   // From any thread.
+  void join();
   void wake() const { bell_.ring(); }
   bool is_stopped() const { return stopped_.load(std::memory_order_relaxed); }
   const krp_spec& spec() const { return result->spec; }

@@ -9,6 +9,7 @@
 #include <climits>
 #include <deque>
 
+#include "engine/user/affinity.hpp"
 #include "engine/user/job.hpp"
 
 namespace krping::user {
@@ -95,6 +96,7 @@ class UserEngine final : public Engine, Registry {
   }
 
   RunId start(const krp_spec& spec) {
+    check_affinity(spec);
     OwnedPool pool = make_pool(spec);
     if (!loop_) {
       raise_descriptor_limit();

@@ -139,7 +139,7 @@ void Listener::expect(End& end) {
 void Listener::connected(End& end) {
   const auto held = loop_.lock();
   expected_.erase(end.token);
-  if ((spec_.flags & KRP_F_PERSIST) == 0) close();
+  if ((spec_.flags & KRP_F_PERSIST) == 0 && end.lane == 0) close();
 }
 
 void Listener::on_request(CmEvent& request) {

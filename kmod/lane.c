@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The further ends of a run with qps=. Each is a run that nobody else sees. */
+#include "portable/session.h"
+#include "run.h"
+
+static void work(struct krp_run *run)
+{
+	krp_session(&run->end);
+}
+
+int krp_lane_create(struct krp_end *end, struct krp_end **lane)
+{
+	struct krp_run *run = krp_run_of(end);
+	struct krp_run *child = krp_run_create(run->net, krp_run_server(run));
+
+	if (!child)
+		return krp_fail(end, -ENOMEM, KRP_NEXT_MEMORY, "no memory for another queue pair");
+	child->hidden = true;
+	child->spec = run->spec;
+	*lane = &child->end;
+	return 0;
+}
+
+int krp_lane_start(struct krp_end *end, struct krp_end *lane)
+{
+	const struct krp_failure *failure = &lane->result->failure;
+	struct krp_run *child = krp_run_of(lane);
+	int ret;
+
+	if (!krp_is_client(end))
+		krp_listener_expect(child);
+	if (!krp_run_enter(child) && !krp_run_start(child, work))
+		return 0;
+	ret = krp_fail(end, failure->err, failure->next, "%s", failure->cause);
+	krp_listener_forget(child);
+	krp_run_finish(child);
+	krp_run_put(child);
+	return ret;
+}
+
+void krp_lane_stop(struct krp_end *lane, int why)
+{
+	krp_run_stop(krp_run_of(lane), why);
+}
+
+void krp_lane_join(struct krp_end *end, struct krp_end *lane, struct krp_failure *failure)
+{
+	struct krp_run *child = krp_run_of(lane);
+
+	while (!wait_event_idle_timeout(child->settled,
+					krp_run_state(child) == KRP_STATE_FINISHED, HZ))
+		if (!READ_ONCE(child->stuck))
+			krp_run_alive(krp_run_of(end));
+	*failure = child->result.failure;
+	krp_run_put(child);
+}
