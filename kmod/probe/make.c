@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Objects that a probe makes only to see whether the device grants them. */
+#include "budget.h"
 #include "rig.h"
+
+/* About what a driver allocates for a region, and for each of its pages. */
+#define REGION_BYTES	1024
+#define PAGE_BYTES	32
 
 /* A queue that comes back shorter than was asked for is as good as refused. */
 static int granted(u32 got, u32 asked)
@@ -52,16 +57,23 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 {
 	struct ib_mr **mrs = krp_calloc(count, sizeof(*mrs));
 	struct krp_rig *rig = probe->rig;
+	u64 each = REGION_BYTES + pages * PAGE_BYTES;
 	u32 made = 0;
 	int ret = 0;
 
 	if (!mrs)
 		return krp_conn_cannot(probe->end->first.conn, "allocate a pool", -ENOMEM);
 	while (!ret && made < count) {
-		struct ib_mr *mr = integrity ? ib_alloc_mr_integrity(rig->pd, pages, pages) :
-					       ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, pages);
+		struct ib_mr *mr;
 
+		/* A driver's allocations would wake the OOM killer before they failed. */
+		ret = krp_budget_take(rig->run, each);
+		if (ret)
+			break;
+		mr = integrity ? ib_alloc_mr_integrity(rig->pd, pages, pages) :
+				 ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, pages);
 		if (IS_ERR(mr)) {
+			krp_budget_return(rig->run, each);
 			ret = krp_rig_errno(PTR_ERR(mr));
 		} else {
 			mrs[made++] = mr;
@@ -70,6 +82,7 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 	}
 	while (made) {
 		ib_dereg_mr(mrs[--made]);
+		krp_budget_return(rig->run, each);
 		krp_run_alive(rig->run);
 		cond_resched();
 	}

@@ -34,6 +34,8 @@ static void chunk_destroy(struct krp_rig *rig, struct krp_rig_chunk *chunk, u32 
 		ib_dma_unmap_page(rig->dev, chunk->addr, size, DMA_BIDIRECTIONAL);
 	if (chunk->page)
 		__free_pages(chunk->page, get_order(size));
+	krp_run_alive(rig->run);
+	cond_resched();
 }
 
 static int add_chunk(struct krp_probe *probe, u32 index)
@@ -131,6 +133,7 @@ void krp_rig_sync(struct krp_probe *probe, bool for_cpu)
 		else
 			ib_dma_sync_single_for_device(rig->dev, rig->chunk[i].addr, size,
 						      DMA_BIDIRECTIONAL);
+		cond_resched();
 	}
 	if (for_cpu && rig->chunks > 1)
 		invalidate_kernel_vmap_range(probe->memory, probe->setup.memory);

@@ -17,9 +17,12 @@ int krp_rig_release(struct krp_probe *probe, u32 region)
 {
 	struct krp_rig *rig = probe->rig;
 	struct ib_mr *mr = rig->region[region].mr;
+	int ret = mr ? ib_dereg_mr(mr) : 0;
 
-	rig->region[region].mr = NULL;
-	return mr ? krp_rig_errno(ib_dereg_mr(mr)) : 0;
+	/* One that the driver kept still holds the PD, so teardown tries again. */
+	if (!ret)
+		rig->region[region].mr = NULL;
+	return krp_rig_errno(ret);
 }
 
 int krp_rig_renew(struct krp_probe *probe, u32 region)

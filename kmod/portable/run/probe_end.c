@@ -328,10 +328,19 @@ static int settle(struct krp_probe *probe, const struct krp_probe_command *comma
 	return ret;
 }
 
+static bool changes_region(const struct krp_probe_command *command)
+{
+	return command->order == KRP_ORDER_MAP || command->order == KRP_ORDER_RENEW ||
+	       command->order == KRP_ORDER_INVALIDATE || command->order == KRP_ORDER_FREE;
+}
+
 static bool is_sound(const struct krp_probe *probe, const struct krp_probe_command *command)
 {
 	if (command->order == KRP_ORDER_SETUP)
 		return !probe->setup.memory && krp_setup_is_sound(&command->setup);
+	/* A registration may then still be on its way, and the driver has yet to read its MR. */
+	if (probe->ended && changes_region(command))
+		return false;
 	return probe->memory && command->order < KRP_NUM_ORDERS &&
 	       command->region < KRP_PROBE_REGIONS && command->step < KRP_PROBE_STEPS &&
 	       (command->order != KRP_ORDER_MAP ||
