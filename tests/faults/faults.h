@@ -30,6 +30,26 @@ enum kf_op {
 	KF_FAILED = BIT(5),	/* any completion in error, whose opcode says nothing */
 };
 
+/* The calls that a fault can refuse. lab/faults.py has the same list. */
+enum kf_verb {
+	KF_ALLOC_PD,
+	KF_GET_DMA_MR,
+	KF_CREATE_CQ,
+	KF_CREATE_SRQ,
+	KF_CREATE_QP,
+	KF_MODIFY_QP,
+	KF_QUERY_PORT,
+	KF_ALLOC_MR,
+	KF_MAP_MR_SG,
+	KF_POST_SEND,
+	KF_POST_RECV,
+	KF_POLL_CQ,
+	KF_REQ_NOTIFY_CQ,
+	KF_LISTEN,
+	KF_CONNECT,
+	KF_ACCEPT,
+};
+
 /*
  * Something to do when a request completes, even an unsignalled one. Queue pairs are taken to
  * be IB_SIGNAL_REQ_WR. @done owns the structure, and may change the completion.
@@ -99,6 +119,7 @@ struct kf_fault {
 	/* These return 0, or an errno to fail with. The caller never sees a change to @cap. */
 	int (*alloc_mr)(struct kf_fault *fault, struct ib_pd *pd, u32 pages);
 	int (*create_qp)(struct kf_fault *fault, struct ib_qp *qp, struct ib_qp_cap *cap);
+	int (*call)(struct kf_fault *fault, enum kf_verb verb);
 	struct kf_value values[KF_MAX_VALUES];
 
 	/* Common to all, and set through debugfs */
@@ -116,6 +137,7 @@ extern struct kf_fault kf_bad_rkey;
 extern struct kf_fault kf_corrupt;
 extern struct kf_fault kf_count;
 extern struct kf_fault kf_lose_completions;
+extern struct kf_fault kf_refuse;
 extern struct kf_fault kf_sink_rights;
 extern struct kf_fault kf_wrong_opcode;
 
@@ -136,6 +158,10 @@ bool kf_strikes(struct kf_fault *fault);
 /* verbs.c */
 struct ib_device_ops *kf_driver(const struct ib_device *device);
 int kf_wrap(struct ib_device *device);
+
+/* calls.c */
+int kf_call(enum kf_verb verb);
+void kf_wrap_calls(struct ib_device *device);
 
 /* memory.c */
 int kf_memory_init(void);
@@ -186,6 +212,9 @@ int kf_bus_start(void);
 u64 kf_bus_shift(struct ib_device *device);
 void kf_bus_send(struct kf_send *send);
 void kf_bus_recv(struct kf_recv *recv);
+
+/* tripwire.c */
+void kf_tripwire_init(struct dentry *root);
 
 /* exercise/transfer.c */
 void kf_exercise_init(struct dentry *root);

@@ -23,6 +23,7 @@ static struct kf_fault *const singles[] = {
 	&kf_corrupt,
 	&kf_wrong_opcode,
 	&kf_lose_completions,
+	&kf_refuse,
 };
 
 static struct kf_fault *const kinds[] = {
@@ -143,6 +144,7 @@ static int __init kf_init(void)
 	visit_all(reset);
 	visit_all(publish);
 	kf_exercise_init(root);
+	kf_tripwire_init(root);
 	return 0;
 }
 module_init(kf_init);

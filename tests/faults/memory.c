@@ -26,8 +26,12 @@ static struct ib_mr *track(struct kf_region *region, struct ib_mr *mr, struct ib
 
 static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 {
-	struct kf_region *region = kf_region_alloc(0);
+	int ret = kf_call(KF_GET_DMA_MR);
+	struct kf_region *region;
 
+	if (ret)
+		return ERR_PTR(ret);
+	region = kf_region_alloc(0);
 	if (!region)
 		return ERR_PTR(-ENOMEM);
 	region->dma = true;
@@ -39,7 +43,7 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
 {
 	struct kf_region *region;
 	struct kf_fault *fault;
-	int ret = 0;
+	int ret = kf_call(KF_ALLOC_MR);
 
 	spin_lock_irq(&kf_lock);
 	list_for_each_entry(fault, &kf_active, node)
@@ -131,8 +135,11 @@ static int map_mr_sg(struct ib_mr *mr, struct scatterlist *sgl, int nents, unsig
 {
 	struct kf_map map = { .nents = nents, .offset = offset };
 	u64 shift = kf_bus_shift(mr->device);
+	int ret = kf_call(KF_MAP_MR_SG);
 	unsigned long flags;
 
+	if (ret)
+		return ret;
 	spin_lock_irqsave(&kf_lock, flags);
 	map.region = kf_region_find(mr->device, mr->lkey);
 	if (map.region) {

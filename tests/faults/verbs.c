@@ -119,6 +119,9 @@ static int post_one_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 
 	if (wr->num_sge > KF_MAX_SGES)
 		return -EINVAL;
+	ret = qp->qp_type == IB_QPT_RC ? kf_call(KF_POST_SEND) : 0;
+	if (ret)
+		return ret;
 	copy_send(&send, wr);
 	spin_lock_irqsave(&kf_lock, flags);
 	show_send(&send);
@@ -187,7 +190,7 @@ static int post_each_recv(struct ib_qp *qp, struct ib_srq *srq, const struct ib_
 {
 	while (wr) {
 		const struct ib_recv_wr *next = wr->next;
-		int ret = post_one_recv(qp, srq, wr);
+		int ret = kf_call(KF_POST_RECV) ?: post_one_recv(qp, srq, wr);
 
 		if (ret) {
 			*bad = wr;
@@ -245,10 +248,10 @@ static bool show_completion(struct ib_wc *wc)
 /* A short count tells the caller that the queue is empty, so what is swallowed is made up. */
 static int poll_cq(struct ib_cq *cq, int budget, struct ib_wc *wcs)
 {
-	int kept = 0;
+	int kept = kf_call(KF_POLL_CQ);
 
-	if (cq->uobject)
-		return kf_driver(cq->device)->poll_cq(cq, budget, wcs);
+	if (kept || cq->uobject)
+		return kept ?: kf_driver(cq->device)->poll_cq(cq, budget, wcs);
 
 	while (kept < budget) {
 		int ret = kf_driver(cq->device)->poll_cq(cq, 1, &wcs[kept]);
@@ -265,7 +268,7 @@ static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_u
 	struct ib_qp_cap asked = attr->cap;
 	struct kf_fault *fault;
 	bool changed;
-	int ret = 0;
+	int ret = kf_call(KF_CREATE_QP);
 
 	spin_lock_irq(&kf_lock);
 	list_for_each_entry(fault, &kf_active, node)
@@ -292,6 +295,7 @@ int kf_wrap(struct ib_device *device)
 	*kf_driver(device) = *ops;
 	smp_wmb();	/* the device is in use, and a wrapper needs the driver's verbs */
 	kf_wrap_memory(device);
+	kf_wrap_calls(device);
 	ops->create_qp = create_qp;
 	ops->poll_cq = poll_cq;
 	ops->post_send = post_send;

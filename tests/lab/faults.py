@@ -5,6 +5,9 @@ from .guest import Guest, parse_result
 
 FOLDER = "/sys/kernel/debug/krp_faults"
 _OPS = ("write", "read", "send", "recv", "other", "failed")  # enum kf_op
+VERBS = ("alloc_pd", "get_dma_mr", "create_cq", "create_srq", "create_qp", "modify_qp",
+         "query_port", "alloc_mr", "map_mr_sg", "post_send", "post_recv", "poll_cq",
+         "req_notify_cq", "listen", "connect", "accept")  # enum kf_verb
 
 
 class Faults:
@@ -22,8 +25,8 @@ class Faults:
             settings["ops"] = sum(1 << _OPS.index(word) for word in op.split(","))
         self._on.add(name)
         writes = [("on", 0), *settings.items(), ("on", 1)]
-        self._guest.run(" && ".join(f"echo {value} > {FOLDER}/{name}/{key}"
-                                    for key, value in writes), check=True)
+        for key, value in writes:
+            self._guest.put(f"{FOLDER}/{name}/{key}", str(value).encode())
 
     def off(self, *names: str) -> None:
         """Switches off the named faults, or all. This resets their counts."""
