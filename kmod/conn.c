@@ -6,6 +6,7 @@
 #include "device.h"
 #include "mem/mem.h"
 #include "mem/rw.h"
+#include "trace.h"
 
 #define KRP_DRAIN_NS		(5 * NSEC_PER_SEC)
 #define KRP_DRAIN_HURRIED_NS	(NSEC_PER_SEC / 2)
@@ -32,16 +33,6 @@ static void completion_event(struct ib_cq *cq, void *context)
 	struct krp_conn *conn = context;
 
 	WRITE_ONCE(conn->armed, false);
-	krp_run_wake(conn->run);
-}
-
-static void async_event(struct ib_event *event, void *context)
-{
-	struct krp_conn *conn = context;
-
-	if (event->event > IB_EVENT_QP_ACCESS_ERR || READ_ONCE(conn->status.event))
-		return;
-	WRITE_ONCE(conn->status.event, event->event + 1);
 	krp_run_wake(conn->run);
 }
 
@@ -80,7 +71,7 @@ static int plan_payload(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entri
 static int create_qp(struct krp_conn *conn, struct ib_qp_init_attr *attr)
 {
 	u32 wanted = attr->cap.max_inline_data;
-	int ret = rdma_create_qp(conn->id, conn->pd, attr);
+	int ret = krp_create_qp(conn, conn->pd, attr);
 
 	if (wanted && (ret ? ret != -ENOMEM : attr->cap.max_inline_data < wanted))
 		return krp_fail(conn->link->end, -EOPNOTSUPP, "use a smaller size=, or drop inline",
@@ -95,9 +86,6 @@ int krp_conn_create(struct krp_link *link)
 	struct krp_conn *conn = link->conn;
 	struct ib_device *dev = conn->id->device;
 	struct ib_qp_init_attr attr = {
-		.event_handler = async_event,
-		.qp_context = conn,
-		.qp_type = IB_QPT_RC,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		/* One more in each queue, for the drain marker. */
 		.cap.max_send_wr = link->sq.depth + 1,
@@ -130,7 +118,7 @@ int krp_conn_create(struct krp_link *link)
 
 	/* Not ib_alloc_cq(): the thread polls for itself, yet sleeps until a completion. */
 	cq_attr.cqe = entries + attr.cap.max_recv_wr;
-	cq = ib_create_cq(dev, completion_event, async_event, conn, &cq_attr);
+	cq = ib_create_cq(dev, completion_event, krp_async_event, conn, &cq_attr);
 	if (IS_ERR(cq))
 		return krp_conn_cannot(conn, "create a completion queue", PTR_ERR(cq));
 	conn->cq = cq;
@@ -155,26 +143,31 @@ bool krp_conn_arm(struct krp_link *link)
 	return ret > 0;
 }
 
-static unsigned int post_markers(struct ib_qp *qp)
+static unsigned int post_markers(struct krp_conn *conn)
 {
 	struct ib_rdma_wr send = {
 		.wr = { .wr_id = KRP_ID_MARKER, .opcode = IB_WR_RDMA_WRITE,
 			.send_flags = IB_SEND_SIGNALED },
 	};
 	struct ib_recv_wr recv = { .wr_id = KRP_ID_MARKER };
-	unsigned int posted = !ib_post_send(qp, &send.wr, NULL);
+	const struct ib_send_wr *bad_send;
+	const struct ib_recv_wr *bad_recv;
+	unsigned int posted = !krp_post_send(conn, &send.wr, &bad_send);
 
-	return posted + !ib_post_recv(qp, &recv, NULL);
+	return posted + !krp_post_recv(conn, &recv, &bad_recv);
 }
 
 static unsigned int poll_markers(struct krp_conn *conn, bool *empty)
 {
 	int n = ib_poll_cq(conn->cq, ARRAY_SIZE(conn->wc), conn->wc);
 	unsigned int found = 0;
+	struct ib_wc *wc;
 
 	*empty = n <= 0;
-	while (n-- > 0)
-		found += conn->wc[n].wr_id == KRP_ID_MARKER;
+	for (wc = conn->wc; n-- > 0; wc++) {
+		trace_krping_completion(conn->run->id, conn->id->qp->qp_num, wc);
+		found += wc->wr_id == KRP_ID_MARKER;
+	}
 	return found;
 }
 
@@ -190,7 +183,7 @@ static void drain(struct krp_conn *conn)
 	if (ib_modify_qp(conn->id->qp, &attr, IB_QP_STATE))
 		return;
 	krp_conn_arm(conn->link);
-	posted = post_markers(conn->id->qp);
+	posted = post_markers(conn);
 	do {
 		found += poll_markers(conn, &empty);
 		if (!posted || (found >= posted && !READ_ONCE(conn->armed)))
@@ -203,14 +196,6 @@ static void drain(struct krp_conn *conn)
 	if (found < posted && conn->link->up && !hurried)
 		krp_fail(end, -ETIMEDOUT, KRP_NEXT_REPORT,
 			 "the driver did not flush the queue pair, so ib_drain_qp() would hang");
-}
-
-static void destroy_cq(struct krp_conn *conn)
-{
-	/* In 6.1, rxe frees a CQ without waiting for the tasklet that notifies us. */
-	if (conn->cq->device->ops.driver_id == RDMA_DRIVER_RXE)
-		synchronize_rcu_expedited();
-	ib_destroy_cq(conn->cq);
 }
 
 void krp_conn_destroy(struct krp_link *link)
@@ -227,8 +212,10 @@ void krp_conn_destroy(struct krp_link *link)
 	}
 	krp_regions_destroy(conn);
 	krp_buffers_destroy(conn);
-	if (conn->cq)
-		destroy_cq(conn);
+	if (conn->cq) {
+		krp_quiesce_cq(conn->cq);
+		ib_destroy_cq(conn->cq);
+	}
 	if (conn->pd)
 		ib_dealloc_pd(conn->pd);
 	krp_free(conn->send);

@@ -7,17 +7,14 @@
 
 #include "mem/fmr.h"
 #include "run.h"
+#include "verbs.h"
 
 /* A wr_id is a slot of its ring, with these above it. */
 #define KRP_ID_RECV	BIT_ULL(32)
 #define KRP_ID_MARKER	BIT_ULL(33)
 
 struct krp_send_slot {
-	union {
-		struct ib_send_wr send;
-		struct ib_rdma_wr rdma;
-		struct ib_reg_wr reg;
-	};
+	union krp_any_wr wr;
 	struct ib_sge sge;
 	struct krp_rw_io *io;
 };

@@ -4,6 +4,7 @@
 #include "cm.h"
 #include "device.h"
 #include "run.h"
+#include "trace.h"
 
 #define KRP_BACKLOG 256
 
@@ -94,6 +95,7 @@ static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct krp_run *run = id->context;
 
+	trace_krping_cm_event(run->id, event);
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		return requested(run, id, &event->param.conn);
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {

@@ -23,31 +23,22 @@ static void translate(struct krp_send_slot *slot, const struct krp_wr *wr, u32 i
 {
 	const struct krp_request *req = &wr->req;
 
-	slot->send = (struct ib_send_wr){ .wr_id = index, .opcode = opcodes[req->opcode] };
-	switch (req->opcode) {
-	case KRP_WR_REG:
-		slot->reg.mr = wr->region;
-		slot->reg.key = req->rkey;
-		slot->reg.access = req->rights;
+	slot->wr.send = (struct ib_send_wr){ .wr_id = index, .opcode = opcodes[req->opcode] };
+	krp_set_operands(&slot->wr, &(struct krp_operands){
+		.remote_addr = req->remote_addr,
+		.rkey = req->rkey,
+		.key = req->opcode == KRP_WR_READ_INV ? req->lkey : req->rkey,
+		.mr = wr->region,
+		.access = req->rights,
+	});
+	if (req->opcode == KRP_WR_REG || req->opcode == KRP_WR_INV)
 		return;
-	case KRP_WR_INV:
-		slot->send.ex.invalidate_rkey = req->rkey;
-		return;
-	case KRP_WR_SEND_INV:
-		slot->send.ex.invalidate_rkey = req->rkey;
-		break;
-	case KRP_WR_READ_INV:
-		slot->send.ex.invalidate_rkey = req->lkey;
-		break;
-	}
 
-	slot->rdma.remote_addr = req->remote_addr;
-	slot->rdma.rkey = req->rkey;
 	slot->sge = sge_of(req);
-	slot->send.sg_list = &slot->sge;
-	slot->send.num_sge = 1;
+	slot->wr.send.sg_list = &slot->sge;
+	slot->wr.send.num_sge = 1;
 	if (wr->flags & KRP_WR_INLINE) {
-		slot->send.send_flags = IB_SEND_INLINE;
+		slot->wr.send.send_flags = IB_SEND_INLINE;
 		slot->sge.addr = (uintptr_t)(wr->buf->data + wr->offset);
 	}
 }
@@ -64,7 +55,7 @@ static void posted_until(struct krp_ring *ring, u64 wr_id)
 int krp_conn_post_send(struct krp_link *link)
 {
 	struct ib_send_wr *head = NULL, **tail = &head;
-	const struct ib_send_wr *bad = NULL;
+	const struct ib_send_wr *bad;
 	struct krp_conn *conn = link->conn;
 	struct krp_ring *sq = &link->sq;
 	u64 ticket;
@@ -74,7 +65,7 @@ int krp_conn_post_send(struct krp_link *link)
 	for (ticket = sq->posted; ticket != sq->added; ticket++) {
 		u32 index = ticket & sq->mask;
 		struct krp_wr *wr = &sq->wr[index];
-		struct ib_send_wr *last = &conn->send[index].send;
+		struct ib_send_wr *last = &conn->send[index].wr.send;
 
 		if (wr->flags & KRP_WR_LATE) {
 			ret = krp_rw_translate(conn, index, tail, &last);
@@ -87,21 +78,20 @@ int krp_conn_post_send(struct krp_link *link)
 		if (wr->flags & KRP_WR_SIGNALED)
 			last->send_flags |= IB_SEND_SIGNALED;
 		tail = &last->next;
-		trace_krping_post(conn->run->id, conn->id->qp->qp_num, index, wr);
 	}
 
-	ret = ib_post_send(conn->id->qp, head, &bad);
+	ret = krp_post_send(conn, head, &bad);
 	if (!ret)
 		sq->posted = sq->added;
 	else if (bad)
 		posted_until(sq, bad->wr_id);
-	return ret > 0 ? -ret : ret;
+	return ret;
 }
 
 int krp_conn_post_recv(struct krp_link *link)
 {
 	struct ib_recv_wr *head = NULL, **tail = &head;
-	const struct ib_recv_wr *bad = NULL;
+	const struct ib_recv_wr *bad;
 	struct krp_conn *conn = link->conn;
 	struct krp_ring *rq = &link->rq;
 	u64 ticket;
@@ -119,15 +109,14 @@ int krp_conn_post_recv(struct krp_link *link)
 		};
 		*tail = &slot->wr;
 		tail = &slot->wr.next;
-		trace_krping_post(conn->run->id, conn->id->qp->qp_num, index, &rq->wr[index]);
 	}
 
-	ret = ib_post_recv(conn->id->qp, head, &bad);
+	ret = krp_post_recv(conn, head, &bad);
 	if (!ret)
 		rq->posted = rq->added;
 	else if (bad)
 		posted_until(rq, bad->wr_id);
-	return ret > 0 ? -ret : ret;
+	return ret;
 }
 
 static struct krp_completion completion_of(const struct ib_wc *wc)
@@ -160,7 +149,7 @@ int krp_conn_poll(struct krp_link *link, struct krp_completion *done)
 	}
 	for (i = 0; i < n; i++) {
 		done[i] = completion_of(&conn->wc[i]);
-		trace_krping_completion(conn->run->id, conn->id->qp->qp_num, &done[i]);
+		trace_krping_completion(conn->run->id, conn->id->qp->qp_num, &conn->wc[i]);
 	}
 	return n;
 }

@@ -2,7 +2,6 @@
 /* Fast registration, on which every mode that registers is built. */
 #include "device.h"
 #include "mem.h"
-#include "trace.h"
 
 static_assert(KRP_RIGHT_LOCAL_WRITE == IB_ACCESS_LOCAL_WRITE);
 static_assert(KRP_RIGHT_REMOTE_WRITE == IB_ACCESS_REMOTE_WRITE);
@@ -112,7 +111,6 @@ static int register_one(struct krp_buffer *buffer, u32 index, u32 len, u8 rights
 		return ret;
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	region->rights = rights;
-	trace_krping_register(conn->run->id, mr, rights);
 	return queue(conn, region, KRP_WR_REG);
 }
 

@@ -7,13 +7,6 @@ static_assert(sizeof(struct krp_probe_sge) == sizeof(struct ib_sge) &&
 static_assert(KRP_PROBE_FENCE == IB_SEND_FENCE && KRP_PROBE_SIGNALED == IB_SEND_SIGNALED &&
 	      KRP_PROBE_SOLICITED == IB_SEND_SOLICITED && KRP_PROBE_INLINE == IB_SEND_INLINE);
 
-union send_wr {
-	struct ib_send_wr wr;
-	struct ib_rdma_wr rdma;
-	struct ib_atomic_wr atomic;
-	struct ib_reg_wr reg;
-};
-
 static const enum ib_wr_opcode opcodes[KRP_PROBE_NUM_OPCODES] = {
 	[KRP_PROBE_WRITE] = IB_WR_RDMA_WRITE,
 	[KRP_PROBE_WRITE_IMM] = IB_WR_RDMA_WRITE_WITH_IMM,
@@ -28,39 +21,24 @@ static const enum ib_wr_opcode opcodes[KRP_PROBE_NUM_OPCODES] = {
 	[KRP_PROBE_INV] = IB_WR_LOCAL_INV,
 };
 
-static void translate(struct krp_rig *rig, const struct krp_probe_wr *from, union send_wr *to)
+static void translate(struct krp_rig *rig, const struct krp_probe_wr *from, union krp_any_wr *to)
 {
-	to->wr.wr_cqe = &rig->cqe[from->id];
-	to->wr.opcode = opcodes[from->opcode];
-	to->wr.send_flags = from->flags;
-	to->wr.sg_list = (struct ib_sge *)from->sge;
-	to->wr.num_sge = from->sges;
-
-	switch (from->opcode) {
-	case KRP_PROBE_REG:
-		to->reg.mr = rig->region[from->region].mr;
-		to->reg.key = from->key;
-		to->reg.access = from->rights;
-		return;
-	case KRP_PROBE_ADD:
-	case KRP_PROBE_CAS:
-		to->atomic.remote_addr = from->remote_addr;
-		to->atomic.rkey = from->rkey;
-		to->atomic.compare_add = from->compare_add;
-		to->atomic.swap = from->swap;
-		return;
-	case KRP_PROBE_WRITE_IMM:
-	case KRP_PROBE_SEND_IMM:
-		to->wr.ex.imm_data = cpu_to_be32(from->key);
-		break;
-	case KRP_PROBE_READ_INV:
-	case KRP_PROBE_SEND_INV:
-	case KRP_PROBE_INV:
-		to->wr.ex.invalidate_rkey = from->key;
-		break;
-	}
-	to->rdma.remote_addr = from->remote_addr;
-	to->rdma.rkey = from->rkey;
+	to->send = (struct ib_send_wr){
+		.wr_cqe = &rig->cqe[from->id],
+		.opcode = opcodes[from->opcode],
+		.send_flags = from->flags,
+		.sg_list = (struct ib_sge *)from->sge,
+		.num_sge = from->sges,
+	};
+	krp_set_operands(to, &(struct krp_operands){
+		.remote_addr = from->remote_addr,
+		.rkey = from->rkey,
+		.key = from->key,
+		.mr = rig->region[from->region].mr,
+		.access = from->rights,
+		.compare_add = from->compare_add,
+		.swap = from->swap,
+	});
 }
 
 /* A driver that names no request, or none of ours, is taken to have posted none. */
@@ -74,36 +52,31 @@ static u32 index_of(const void *bad, const void *chain, size_t size, u32 count)
 int krp_rig_post_send(struct krp_probe *probe, const struct krp_probe_wr *wr, u32 count,
 		      u32 *posted)
 {
-	union send_wr *chain = krp_calloc(count, sizeof(*chain));
-	const struct ib_send_wr *bad = NULL;
 	struct krp_rig *rig = probe->rig;
+	union krp_any_wr *chain = rig->sends;
+	const struct ib_send_wr *bad;
 	int ret;
 	u32 i;
 
-	if (!chain)
-		return krp_conn_cannot(probe->end->first.conn, "allocate requests", -ENOMEM);
 	for (i = 0; i < count; i++) {
 		translate(rig, &wr[i], &chain[i]);
-		chain[i].wr.next = i + 1 < count ? &chain[i + 1].wr : NULL;
+		chain[i].send.next = i + 1 < count ? &chain[i + 1].send : NULL;
 	}
-	ret = ib_post_send(rig->qp, &chain->wr, &bad);
+	ret = krp_post_send(probe->end->second.conn, &chain->send, &bad);
 	if (ret)
 		*posted = index_of(bad, chain, sizeof(*chain), count);
-	krp_free(chain);
-	return krp_rig_errno(ret);
+	return -ret;
 }
 
 int krp_rig_post_recv(struct krp_probe *probe, const struct krp_probe_wr *wr, u32 count,
 		      u32 *posted)
 {
-	struct ib_recv_wr *chain = krp_calloc(count, sizeof(*chain));
-	const struct ib_recv_wr *bad = NULL;
 	struct krp_rig *rig = probe->rig;
+	struct ib_recv_wr *chain = rig->receives;
+	const struct ib_recv_wr *bad;
 	int ret;
 	u32 i;
 
-	if (!chain)
-		return krp_conn_cannot(probe->end->first.conn, "allocate requests", -ENOMEM);
 	for (i = 0; i < count; i++)
 		chain[i] = (struct ib_recv_wr){
 			.next = i + 1 < count ? &chain[i + 1] : NULL,
@@ -111,12 +84,8 @@ int krp_rig_post_recv(struct krp_probe *probe, const struct krp_probe_wr *wr, u3
 			.sg_list = (struct ib_sge *)wr[i].sge,
 			.num_sge = wr[i].sges,
 		};
-	if (rig->srq)
-		ret = ib_post_srq_recv(rig->srq, chain, &bad);
-	else
-		ret = ib_post_recv(rig->qp, chain, &bad);
+	ret = krp_post_recv(probe->end->second.conn, chain, &bad);
 	if (ret)
 		*posted = index_of(bad, chain, sizeof(*chain), count);
-	krp_free(chain);
-	return krp_rig_errno(ret);
+	return -ret;
 }

@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "rig.h"
+#include "trace.h"
 
 static void describe(struct krp_probe *probe)
 {
@@ -55,6 +56,7 @@ static void completed(struct ib_cq *cq, struct ib_wc *wc)
 						       wc->ex.invalidate_rkey,
 	};
 
+	trace_krping_completion(rig->run->id, rig->qp_num, wc);
 	/* It is full only after twice what was posted, which is evidence enough. */
 	kfifo_put(&rig->done, done);
 	krp_run_wake(rig->run);
@@ -67,14 +69,6 @@ static bool poll(struct krp_probe *probe, struct krp_probe_wc *wc)
 	if (probe->must_spin && kfifo_is_empty(&rig->done))
 		ib_process_cq_direct(rig->cq, KRP_POLL_BATCH);
 	return kfifo_get(&rig->done, wc);
-}
-
-static void qp_event(struct ib_event *event, void *context)
-{
-	struct krp_conn *conn = context;
-
-	if (event->event <= IB_EVENT_QP_ACCESS_ERR && !READ_ONCE(conn->status.event))
-		WRITE_ONCE(conn->status.event, event->event + 1);
 }
 
 static int create_queues(struct krp_probe *probe)
@@ -96,7 +90,10 @@ static int create_queues(struct krp_probe *probe)
 	struct ib_cq *cq;
 
 	rig->done_room = krp_calloc(1, room);
-	if (!rig->done_room || kfifo_init(&rig->done, rig->done_room, room))
+	rig->sends = krp_calloc(setup->depth, sizeof(*rig->sends));
+	rig->receives = krp_calloc(setup->depth, sizeof(*rig->receives));
+	if (!rig->done_room || !rig->sends || !rig->receives ||
+	    kfifo_init(&rig->done, rig->done_room, room))
 		return krp_conn_cannot(control, "allocate the queues", -ENOMEM);
 	cq = ib_alloc_cq(rig->dev, rig, setup->depth + 2, rig->run->id % rig->dev->num_comp_vectors,
 			 contexts[setup->poll]);
@@ -144,9 +141,6 @@ static int create_qp(struct krp_probe *probe, u32 inline_bytes)
 	bool client = krp_is_client(probe->end);
 	struct krp_rig *rig = probe->rig;
 	struct ib_qp_init_attr attr = {
-		.event_handler = qp_event,
-		.qp_context = conn,
-		.qp_type = IB_QPT_RC,
 		.send_cq = rig->cq,
 		.recv_cq = rig->cq,
 		.srq = rig->srq,
@@ -162,10 +156,11 @@ static int create_qp(struct krp_probe *probe, u32 inline_bytes)
 
 	if (conn->id->device != rig->dev)
 		return krp_probe_cannot(probe, "does not carry the probe's second connection");
-	ret = rdma_create_qp(conn->id, rig->pd, &attr);
+	ret = krp_create_qp(conn, rig->pd, &attr);
 	if (ret)
 		return krp_rig_errno(ret);
 	rig->qp = conn->id->qp;
+	rig->qp_num = rig->qp->qp_num;
 	probe->limit[KRP_LIMIT_INLINE] = attr.cap.max_inline_data;
 	return 0;
 }
@@ -206,14 +201,14 @@ static void destroy(struct krp_probe *probe)
 	if (rig->srq)
 		ib_destroy_srq(rig->srq);
 	if (rig->cq) {
-		/* In 6.1, rxe frees a CQ without waiting for the tasklet that notifies us. */
-		if (rig->dev->ops.driver_id == RDMA_DRIVER_RXE)
-			synchronize_rcu_expedited();
+		krp_quiesce_cq(rig->cq);
 		ib_free_cq(rig->cq);
 	}
 	krp_rig_memory_destroy(probe);
 	if (rig->pd)
 		ib_dealloc_pd(rig->pd);
+	krp_free(rig->receives);
+	krp_free(rig->sends);
 	krp_free(rig->done_room);
 	krp_free(rig);
 }

@@ -21,7 +21,8 @@ struct krp_rig_region {
 
 /*
  * The run's thread owns it. The CQ's callbacks only add to @done, one at a
- * time. The control link's id keeps @dev, and outlasts the rig.
+ * time, and may come until the CQ is freed, when @qp is already gone. The
+ * control link's id keeps @dev, and outlasts the rig.
  */
 struct krp_rig {
 	struct krp_run *run;
@@ -30,6 +31,9 @@ struct krp_rig {
 	struct ib_cq *cq;
 	struct ib_srq *srq;
 	struct ib_qp *qp;
+	u32 qp_num;
+	union krp_any_wr *sends;	/* room for a chain of each */
+	struct ib_recv_wr *receives;
 	struct ib_cqe cqe[2 * KRP_PROBE_IDS];	/* by id: sends, then receives */
 	DECLARE_KFIFO_PTR(done, struct krp_probe_wc);
 	void *done_room;

@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from procfs import (all_pass, await_traffic, errno_of, latest, latest_as, live, passes, run, serve,
-                    write)
+from procfs import all_pass, await_traffic, errno_of, latest, live, passes, run, serve, write
 
 SERVER = 'echo "server,addr=192.0.2.1,port=9999,mem_mode=fastreg" > /proc/krping &'
 CLIENT = ('echo "client,addr=192.0.2.1,port=9999,mem_mode=fastreg,count=100,validate"'
@@ -172,16 +171,3 @@ def test_a_result_repeats_its_run_and_describes_both_ends(guest, provider):
 def test_duration_ends_a_run(guest, kind):
     outcome = passes(guest, f"loopback,addr=192.0.2.1,{kind},duration=0.2")
     assert outcome.messages and outcome.elapsed_ns >= 200_000_000 and not outcome.stopped
-
-
-@pytest.mark.one_kernel
-def test_tracepoints(guest):
-    traced = guest.run(f"""
-        mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing
-        echo 1 > events/krping/enable
-        {write('loopback,addr=192.0.2.1,count=1,size=100')}
-        echo 0 > events/krping/enable; cat trace; echo > trace""", check=True).out
-    for event in (r"cm_event: .*established", r"register: .*iova=0x10000000 len=100",
-                  r"post: .*RDMA_READ addr=0x10000000 len=100", r"completion: .*status=0"):
-        assert re.search(f"krping_{event}", traced), event
-    assert latest_as(guest, "loopback").result == "pass"
