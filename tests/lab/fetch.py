@@ -92,16 +92,16 @@ def newest(folder: Path) -> None:
     is prepared here, and that package gives only the configuration and the list of exports.
     """
     say(f"fetching and preparing Debian's newest Linux in {folder} (once)")
-    scratch, source = folder / "scratch", folder / "source"
+    scratch, source, headers = folder / "scratch", folder / "source", folder / "headers"
     archive = Archive(scratch, ("trixie-backports",))
-    headers = archive.dependency("linux-headers-amd64", r"linux-headers-\d\S+")
-    archive.unpack(scratch / "all", headers,
+    package = archive.dependency("linux-headers-amd64", r"linux-headers-\d\S+")
+    archive.unpack(scratch / "all", package,
                    archive.dependency("linux-source", r"linux-source-\S+"))
     _unpack_source(scratch / "all", source)
+    headers.mkdir()  # apart from the source, which has to stay clean for other builds
     for name in (".config", "Module.symvers"):
-        shutil.copy(scratch / "all/usr/src" / headers / name, source)
+        shutil.copy(scratch / "all/usr/src" / package / name, headers)
     run(source / "scripts/config", "-e", "DEBUG_INFO_NONE", "-d", "MODVERSIONS",
-        "-d", "DEBUG_INFO_DWARF_TOOLCHAIN_DEFAULT", cwd=source)
-    run("make", f"-j{JOBS}", "olddefconfig", "modules_prepare", cwd=source)
-    (folder / "headers").symlink_to("source")
+        "-d", "DEBUG_INFO_DWARF_TOOLCHAIN_DEFAULT", cwd=headers)
+    run("make", f"-j{JOBS}", f"O={headers}", "olddefconfig", "modules_prepare", cwd=source)
     shutil.rmtree(scratch)

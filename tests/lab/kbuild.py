@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .host import BUILD, JOBS, ROOT, locked, run
-from .kernels import Kernel
+from .kernels import DEBUG, Kernel
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,13 @@ def make(module: Module, kernel: Kernel, farm: Path, *arguments: str) -> str:
     return output.replace(str(farm), str(module.top))
 
 
+def built(module: Module, kernel: Kernel) -> Path:
+    return BUILD / kernel.name / module.name / f"{module.name}.ko"
+
+
 def build(module: Module, kernel: Kernel) -> Path:
     """Brings a module up to date and returns its file."""
-    farm = BUILD / kernel.name / module.name
-    sys.stderr.write(make(module, kernel, farm))
-    return farm / f"{module.name}.ko"
+    farm = built(module, kernel).parent
+    counted = kernel.name == DEBUG and module == KRPING
+    sys.stderr.write(make(module, kernel, farm, *(["GCOV_PROFILE=y"] if counted else [])))
+    return built(module, kernel)

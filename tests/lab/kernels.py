@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from . import fetch
+from . import debug, fetch
 from .errors import LabError
 from .host import CACHE, cached
 
@@ -17,6 +17,7 @@ NAMED: dict[str, Callable[[Path], None]] = {
     "6.12": partial(fetch.stock, "6.12", "6.12-amd64"),
     "newest": fetch.newest,
 }
+DEBUG = "debug"  # built from the newest, and only for those who ask
 DEFAULT = "6.12"
 TESTED = ("6.1", "6.12")
 
@@ -63,15 +64,22 @@ def _own_build(folder: Path) -> Kernel:
     return Kernel(name, folder, source, folder, image)
 
 
+def _in_cache(name: str, entry: str, fill: Callable[[Path], None]) -> Kernel:
+    folder = cached(CACHE / "kernels" / entry, fill)
+    return Kernel(name, folder / "headers", folder / "source", folder / "modules", folder / "image")
+
+
 @cache
 def get_kernel(name: str) -> Kernel:
     """A kernel by name, fetched if need be, or by the folder that it was built in."""
     if name in NAMED:
-        folder = cached(CACHE / "kernels" / name, NAMED[name])
-        return Kernel(name, folder / "headers", folder / "source", folder / "modules",
-                      folder / "image")
+        return _in_cache(name, name, NAMED[name])
+    if name == DEBUG:
+        source = get_kernel("newest").source
+        return _in_cache(name, f"{name}-{debug.key(source)}", partial(debug.build, source))
     folder = Path(name).expanduser().resolve()
     if not (folder / ".config").is_file():
         raise LabError(f"'{name}' is neither a lab kernel nor a folder with a .config\n"
-                       f"  next: pick one of {', '.join(NAMED)}, or a kernel's build folder")
+                       f"  next: pick one of {', '.join((*NAMED, DEBUG))}, "
+                       "or a kernel's build folder")
     return _own_build(folder)
