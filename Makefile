@@ -2,54 +2,64 @@
 #
 # The kernel's build system reads Kbuild and never this file. See docs/lab.md for the lab.
 
-KDIR ?= /lib/modules/$(shell uname -r)/build
-PREFIX ?= /usr/local
+# Only some shells expand the ~ in NAME=~/folder.
+from_home = $(if $(filter ~/%,$(1)),$(subst ^~,$(HOME),^$(1)),$(1))
+# Under "make -C", as in a kernel's git bisect, a relative path may be the caller's.
+from_caller = $(shell test -e '$(PWD)/$(1)$(2)' && echo '$(PWD)/')$(1)
+
+KDIR_GIVEN := $(KDIR)
+override KDIR := $(call from_home,$(or $(KDIR),/lib/modules/$(shell uname -r)/build))
+JOBS ?= $(shell nproc)
 PYTHON := /usr/bin/python3
 SETUP := tests/lab/setup
 LAB := tests/lab/lab
-LAB_KERNEL := $(if $(KERNEL),--kernel='$(KERNEL)')
+LAB_KERNEL := $(if $(KERNEL),--kernel='$(call from_caller,$(KERNEL),/.config)')
 SCRIPTS = .ci/run $(SETUP) $(LAB) tests/lab/rootfs/init
 
 export PYTHONPYCACHEPREFIX := $(CURDIR)/build/pycache
 
-.PHONY: all module tools install install-module install-tools clean help kdir
-.PHONY: setup demo shell test test-unit test-guest lint lint-scripts lint-kernel
+.PHONY: all module tools install clean help module-needs
+.PHONY: setup shell test test-unit test-guest lint lint-scripts lint-kernel
 # The steps of a target share apt's lock and the cores; each is parallel within itself.
 .NOTPARALLEL:
 
-all: module tools
+# Whichever parts this machine can build. What the other one needs comes last, to be seen.
+all install: $(if $(KDIR_GIVEN),module-needs)
+	@status=1; lacks=; \
+	for part in tools module; do \
+		if said=$$(packaging/needs $$part '$(KDIR)' 2>&1); then \
+			$(MAKE) --no-print-directory $(if $(filter install,$@),install-)$$part || exit; \
+			status=0; \
+		else \
+			lacks="$$lacks$$said\n"; \
+		fi; \
+	done; \
+	printf %b "$$lacks" >&2; exit $$status
 
 help:
-	@echo 'make            the module for the running kernel (or KDIR=), and the tool'
-	@echo 'make install    installs both; takes DESTDIR= and PREFIX='
-	@echo 'make demo       every memory mode between two QEMU guests'
-	@echo 'make shell      a guest with everything loaded'
-	@echo 'make test       unit and guest tests; PYTEST_ARGS= goes to pytest'
-	@echo 'make fuzz       fuzzes the parser and the decoders; takes FUZZ_SECONDS='
-	@echo 'make lint       every linter'
-	@echo 'make setup      installs the packages for all of the lab'
+	@echo 'make               the tool, and the module for the running kernel (or KDIR=)'
+	@echo 'make install       installs them; takes DESTDIR= and PREFIX=. Also uninstall'
+	@echo 'make deb           Debian packages, in build/deb. Also rpm'
+	@echo 'make demo          every memory mode between two QEMU guests'
+	@echo 'make driver-check  krpingctl check on rxe and siw; takes CHECK_ARGS= and EXPECT='
+	@echo 'make shell         a guest with everything loaded'
+	@echo 'make test          unit and guest tests; PYTEST_ARGS= goes to pytest'
+	@echo 'make test-package  installs into a clean Debian root and boots it; needs root'
+	@echo 'make fuzz          fuzzes the parser and the decoders; takes FUZZ_SECONDS='
+	@echo 'make lint          every linter'
+	@echo 'make setup         installs the packages for all of the lab'
 	@echo 'KERNEL= picks a lab kernel (6.1, 6.12) or the folder of your own build'
 
 # The product
 
-kdir:
-	@test -f '$(KDIR)/Makefile' || { \
-		echo 'make: there are no kernel headers in $(KDIR)'; \
-		echo '  next: install linux-headers-$(shell uname -r), pass KDIR=, or try "make demo"'; \
-		exit 1; } >&2
+module-needs:
+	@packaging/needs module '$(KDIR)'
 
-module: kdir
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
-
-install: install-module install-tools
-
-# Debian's headers lack a System.map, and without one the kernel's rule skips depmod.
-install-module: module
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' INSTALL_MOD_PATH='$(DESTDIR)' modules_install
-	$(if $(DESTDIR),,/sbin/depmod "$$(cut -d'"' -f2 '$(KDIR)/include/generated/utsrelease.h')")
+module: module-needs
+	$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) -C '$(KDIR)' M='$(CURDIR)' modules
 
 # A part joins in by adding prerequisites to tools, install-tools, test and lint, and to SCRIPTS.
-include userspace/rules.mk $(wildcard tests/*/rules.mk)
+include userspace/rules.mk packaging/rules.mk $(wildcard tests/*/rules.mk)
 
 clean:
 	rm -rf build Module.symvers modules.order
@@ -61,14 +71,8 @@ clean:
 setup:
 	@$(SETUP) build demo tool test lint
 
-setup-demo:
-	@$(SETUP) build demo
-
 setup-%:
 	@$(SETUP) build demo tool test $*
-
-demo: setup-demo
-	@$(LAB) demo $(LAB_KERNEL)
 
 shell: setup-test tools
 	@$(LAB) shell $(LAB_KERNEL)

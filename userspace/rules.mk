@@ -2,7 +2,6 @@
 #
 # The tool's part of the top Makefile.
 
-JOBS ?= $(shell nproc)
 CXX_FILES = $(shell find userspace tests/unit tests/fuzz -name '*.cpp' -o -name '*.hpp')
 # Ninja, if present, starts faster. Neither should inherit this make's flags.
 CMAKE := env -u MAKEFLAGS -u MAKELEVEL cmake
@@ -12,20 +11,13 @@ CONFIGURE = $(CMAKE) -S userspace -B $(@D) --log-level=WARNING \
 .PHONY: tool-needs lint-format lint-tidy format
 
 tool-needs:
-	@command -v cmake >/dev/null && pkg-config --exists libnl-genl-3.0 librdmacm libkmod fmt nlohmann_json || { \
-		echo 'make: krpingctl needs a C++ compiler, CMake and some libraries'; \
-		echo '  next: install these, or your distribution'"'"'s names for them:' \
-			$$(sed '/^#/d' tests/lab/packages/tool); \
-		exit 1; } >&2
+	@packaging/needs tools
 
 build/tool/compile_commands.json: | tool-needs
 	$(CONFIGURE) -DCMAKE_RUNTIME_OUTPUT_DIRECTORY='$(CURDIR)/build/bin'
 
 tools: build/tool/compile_commands.json
 	@$(CMAKE) --build build/tool -j $(JOBS)
-
-install-tools: tools
-	install -D -m 755 build/bin/krpingctl '$(DESTDIR)$(PREFIX)/bin/krpingctl'
 
 lint: lint-format lint-tidy
 

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
-from . import demo, kbuild, lint
+from . import demo, driver_check, kbuild, lint, trial
 from .errors import LabError
 from .guest import Guest, boot, boot_pair
 from .kernels import DEFAULT, NAMED, get_kernel
@@ -101,7 +102,14 @@ def _parser() -> argparse.ArgumentParser:
     add("shell", parents=[guest], help="open a shell in a new guest").set_defaults(main=_shell)
     add("build", parents=[kernel], help="build the modules").set_defaults(main=_build)
     add("demo", parents=[kernel], help="run every memory mode between two guests").set_defaults(
-        main=lambda args: demo.main(get_kernel(args.kernel)))
+        main=lambda args: trial.judge(args.kernel, demo.main))
+    drivers = add("driver-check", parents=[kernel], help="run krpingctl check on rxe and siw")
+    drivers.add_argument("--expect", metavar="FILE", default=str(driver_check.KNOWN),
+                         help="an earlier result to compare with, or none (default: the known "
+                              "bugs of the stock drivers)")
+    drivers.add_argument("arguments", nargs="*", help="for krpingctl check, after --")
+    drivers.set_defaults(main=lambda args: trial.judge(
+        args.kernel, partial(driver_check.main, expect=args.expect, arguments=args.arguments)))
     check = add("lint", help="check the kernel code with checkpatch, W=1 and sparse")
     check.add_argument("--kernel", action="append", help="only this one (default: all)")
     check.set_defaults(main=lambda args: lint.main(args.kernel or list(NAMED)))

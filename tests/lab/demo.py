@@ -3,7 +3,7 @@
 
 import itertools
 
-from . import health
+from . import health, trial
 from .guest import Guest, boot_pair
 from .host import say
 from .kernels import Kernel
@@ -44,10 +44,10 @@ def _ping(server: Guest, client: Guest, provider: str, mode: str, port: int) -> 
     return False
 
 
-def main(kernel: Kernel) -> int:
+def main(kernel: Kernel) -> bool:
     say(f"building the module and booting two guests with Linux {kernel.release}")
     server, client = boot_pair(kernel)
-    with server, client:
+    with server, client, trial.under_test(server, client):
         print(f"\n{server.name}# echo server,addr=A,port=P,mem_mode=M > /proc/krping")
         print(f"{client.name}# echo client,addr=A,port=P,mem_mode=M,{_WORK} > /proc/krping\n")
         print(_ROW.format("device", "mem_mode", "result", "messages", "MiB", "seconds", "regs",
@@ -56,4 +56,4 @@ def main(kernel: Kernel) -> int:
                   in enumerate(itertools.product(PROVIDERS, MODES), 9000)]
     print(f"\n{sum(passed)} of {len(passed)} runs passed. The figures are the client's; "
           "the times are those of software devices.")
-    return 0 if all(passed) else 1
+    return all(passed)
