@@ -27,15 +27,19 @@ def _mirror(suite: str) -> str:
                    "  next: add one to /etc/apt/sources.list, or pass KERNEL=your/kernel/build")
 
 
+def sources(suites: tuple[str, ...], arch: str = "amd64") -> str:
+    """A sources.list for Debian's suites."""
+    options = f"arch={arch} target=Packages signed-by={_KEYRING}"
+    return "".join(f"deb [{options}] {_mirror(suite)} {suite} main\n" for suite in suites)
+
+
 class Archive:
     """Some suites, seen through apt lists of our own: this needs no root and changes no host."""
 
-    def __init__(self, scratch: Path, suites: tuple[str, ...]) -> None:
+    def __init__(self, scratch: Path, suites: tuple[str, ...], arch: str = "amd64") -> None:
         self._scratch = scratch
         (scratch / "lists/partial").mkdir(parents=True)
-        (scratch / "sources.list").write_text("".join(
-            f"deb [arch=amd64 target=Packages signed-by={_KEYRING}] {_mirror(suite)} {suite} main\n"
-            for suite in suites))
+        (scratch / "sources.list").write_text(sources(suites, arch))
         (scratch / "apt.conf").write_text(f"""
             Dir::Etc::sourcelist "{scratch}/sources.list";
             Dir::Etc::sourceparts "-";
@@ -45,6 +49,7 @@ class Archive:
             Dir::State::status "/dev/null";
             Dir::Cache "{scratch}";
             Dir::Cache::pkgcache "pkgcache.bin";
+            APT::Architecture "{arch}";
             APT::Default-Release "";
             Acquire::Retries "3";
             #clear APT::Update;

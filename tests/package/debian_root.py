@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""A minimal Debian 12 in a folder, with its kernel, to install into and then to boot."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from unittest import mock
+
+import lab
+from lab import archive, health, initramfs
+from lab.host import CACHE, LAB, cached, say
+from lab.network import Port
+from support import run
+
+_PACKAGES = "systemd-sysv,udev,iproute2,linux-image-amd64,linux-headers-amd64"
+_UNUSED_MODULES = ("sound", "drivers/gpu", "drivers/media", "drivers/net/*/*", "drivers/scsi",
+                   "drivers/staging", "drivers/usb", "drivers/iio", "drivers/infiniband/hw")
+_INITRAMFS = r"""
+    mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"
+    printf 'MODULES=list\nCOMPRESS=gzip\nCOMPRESSLEVEL=1\n' >"$1/etc/initramfs-tools/conf.d/lab"
+    printf '%s\n' virtio_pci virtio_blk virtio_console virtio_net ext4 crc32c_generic \
+        >"$1/usr/share/initramfs-tools/modules.d/lab"
+"""
+_AGENT_UNIT = """\
+[Unit]
+After=multi-user.target
+[Service]
+ExecStart=/bin/sh -c 'exec /opt/agent /dev/vport*p1'
+"""
+# Whatever is mounted or started in there ends with the command.
+_APART = ("unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child")
+
+
+def _bootstrap(folder):
+    say(f"installing Debian 12 into {folder} (once)")
+    (folder / "sources.list").write_text(archive.sources(("bookworm", "bookworm-security")))
+    (folder / "apt.conf").write_text('Acquire::Retries "3";\n' + "".join(
+        line for line in run("apt-config", "dump").splitlines(True) if "::Proxy" in line))
+    run(*_APART, "--mount-proc", "mmdebstrap", "--mode=root", "--variant=apt",
+        "--skip=chroot/mount/sys,chroot/mount/dev,cleanup/apt/lists",
+        f"--include={_PACKAGES}", f"--aptopt={folder}/apt.conf", f"--setup-hook={_INITRAMFS}",
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude=/lib/modules/*/kernel/{part}/*" for part in _UNUSED_MODULES),
+        "bookworm", folder / "root", folder / "sources.list")
+
+
+class _Booted(lab.Guest):
+    def _set_up(self):
+        self._channel.wait_for_boot(600)
+        return self.start("set -e\n"
+                          "for cpu in /sys/devices/system/cpu/cpu[1-9]*; do\n"
+                          "    echo 1 > $cpu/online\n"
+                          f"done\nmodprobe rdma_rxe\n{Port('rxe', 1).bring_up()}")
+
+
+class Root:
+    def __init__(self, path):
+        if os.geteuid():
+            raise lab.LabError("installing into a Debian root needs root\n"
+                               "  next: run 'sudo make test-package'")
+        self.path = path
+        run("cp", "-a", cached(CACHE / "debian-root", _bootstrap) / "root", path)
+        for name in ("etc/hosts", "etc/resolv.conf"):
+            shutil.copy(f"/{name}", path / name)
+        (self.release,) = (folder.name for folder in (path / "lib/modules").iterdir())
+        self.kdir = f"/lib/modules/{self.release}/build"
+
+    def run(self, commands, rc=0):
+        return run(*_APART, f"--root={self.path}", "--mount-proc", "env", "-i", "HOME=/root",
+                   "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive",
+                   *(f"{name}={value}" for name, value in os.environ.items() if "_proxy" in name),
+                   "sh", "-ec", commands, rc=rc)
+
+    def install(self, *packages):
+        return self.run("apt-get update; apt-get install -y --no-install-recommends "
+                        + " ".join(packages))
+
+    def added_modules(self):
+        return list((self.path / "lib/modules").glob("*/updates/**/*.ko*"))
+
+    @contextmanager
+    def booted(self):
+        """A guest on the root's own kernel, initrd and systemd, with rxe on its first link."""
+        run("gcc", "-O2", "-o", self.path / "opt/agent", LAB / "agent.c")
+        (self.path / "etc/systemd/system/agent.service").write_text(_AGENT_UNIT)
+        self.run("systemctl add-wants graphical.target agent.service; systemctl mask getty.target")
+        disk = self.path.with_name("disk")
+        run("mke2fs", "-qF", "-t", "ext4", "-O", "^has_journal", "-d", self.path, disk, "4G")
+
+        kernel = lab.Kernel(self.release, self.path, self.path, self.path,
+                            self.path / f"boot/vmlinuz-{self.release}")
+        config = lab.Config(cmdline="root=/dev/vda rw net.ifnames=0 fsck.mode=skip noresume",
+                            qemu_args=("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"))
+        with mock.patch.object(initramfs, "build",
+                               return_value=self.path / f"boot/initrd.img-{self.release}"):
+            guest = _Booted(kernel, config)
+        with guest:
+            ready = guest._set_up().wait(300)
+            assert ready.rc == 0, ready.err
+            yield guest
+            assert health.complaints(guest.log_since(0)) == []

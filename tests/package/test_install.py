@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""`make install` into a folder, and the man page and the completion that it leaves there."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from lab.host import ROOT
+from support import files_in, make, run
+
+
+def commands():
+    """The command table, as the source has it."""
+    found = re.findall(r"^ +ROW\((\w+)\)", (ROOT / "userspace/cli/commands.cpp").read_text(), re.M)
+    assert "ping" in found
+    return found
+
+
+def flags_of(prefix, command):
+    return re.findall(r"^  (--\S+)", run(prefix / "bin/krpingctl", command, "--help"), re.M)
+
+
+def complete(prefix, line, cwd=ROOT):
+    """What a tab at the end of `line` offers."""
+    words = re.sub("=", " = ", line).split(" ")
+    return run("bash", "-c", 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))\n'
+               '_krpingctl krpingctl "${@: -1}" "${@: -2:1}"; printf "%s\\n" "${COMPREPLY[@]}"',
+               prefix / "share/bash-completion/completions/krpingctl", "krpingctl", *words,
+               cwd=cwd, PATH=f"{prefix}/bin:/usr/bin:/bin").strip().splitlines()
+
+
+def test_without_headers_the_tool_is_installed_alone_and_uninstalled(tmp_path):
+    uname = tmp_path / "bin/uname"
+    uname.parent.mkdir()
+    uname.write_text('#!/bin/sh\n[ "$1" = -r ] && echo 9.9-bare || /bin/uname "$@"\n')
+    uname.chmod(0o755)
+    place = ("DESTDIR=~/a stage", "PREFIX=/opt/k")
+    user = {"HOME": tmp_path, "PATH": f"{uname.parent}:{os.environ['PATH']}"}
+
+    assert "next: apt-get install linux-headers-9.9-bare" in make(
+        "install", *place, **user).splitlines()[-1]
+    prefix = tmp_path / "a stage/opt/k"
+    assert run(prefix / "bin/krpingctl", "--version").startswith("krpingctl ")
+    assert "ExecStart=/opt/k/bin/" in (prefix / "lib/systemd/system/krping.service").read_text()
+    make("uninstall", *place, **user)
+    assert files_in(tmp_path / "a stage") == set()
+
+
+@pytest.mark.parametrize("makefile, words", [(False, "there are none in"), (True, "is built")])
+def test_a_kdir_that_is_given_must_do(tmp_path, makefile, words):
+    if makefile:
+        (tmp_path / "Makefile").touch()
+    assert words in make("install", f"KDIR={tmp_path}", f"DESTDIR={tmp_path}/stage", rc=2)
+    assert not (tmp_path / "stage").exists()
+
+
+def test_each_header_compiles_by_itself(installed):
+    headers = sorted((installed / "include/krping").iterdir())
+    assert [path.name for path in headers] == sorted(p.name for p in (ROOT / "uapi").glob("*.h"))
+    run("gcc", "-Wall", "-Werror", "-fsyntax-only", "-xc", *headers, cwd=Path("/"))
+
+
+def test_the_man_page_has_every_line_of_every_commands_help(installed):
+    page = run("man", "--warnings", "--nh", "--nj", "-l", installed / "share/man/man1/krpingctl.1",
+               MANWIDTH="500")
+    assert "warning:" not in page and "@COMMANDS@" not in page
+    page = " ".join(page.split())
+    for command in commands():
+        for line in run(installed / "bin/krpingctl", command, "--help").splitlines():
+            assert " ".join(re.sub(r"^(Usage: krpingctl|Flags:|  #)", "", line).split()) in page
+
+
+def test_completion_offers_every_command_and_flag(installed):
+    assert complete(installed, "") == commands()
+    for command in commands():
+        assert complete(installed, f"{command} --") == ["--help", *flags_of(installed, command)]
+
+
+@pytest.mark.parametrize("line, offers", [
+    ("--json pi", ["ping"]),
+    ("bw node7 --validate --du", ["--duration", "--duplex"]),
+    ("bw --op r", ["read"]),
+    ("bw --engine=u", ["user"]),
+    ("bw --count ", []),
+    ("bw localh", ["localhost"]),
+    ("check --expect a", ["a result.json"]),
+    ("report a", ["a result.json"]),
+])
+def test_completion_knows_a_values_kind(installed, tmp_path, line, offers):
+    (tmp_path / "a result.json").touch()
+    assert complete(installed, line, tmp_path)[:len(offers) or None] == offers
+
+
+def test_completion_offers_every_memory_mode(installed):
+    modes = re.findall(r'^\t\t\.name = "(\w+)"', (ROOT / "kmod/portable/modes.c").read_text(), re.M)
+    assert sorted(complete(installed, "ping --mem-mode ")) == sorted(modes)
