@@ -43,7 +43,7 @@ def _unpack_image(bzimage: Path, config: str) -> bytes:
                           check=True).stdout
 
 
-def _keep_headers(packages: Path, folder: Path, name: str) -> None:
+def keep_headers(packages: Path, folder: Path, name: str) -> None:
     shutil.move(packages / "usr", folder / "usr")
     headers = folder / "usr/src" / name
     makefile = headers / "Makefile"
@@ -77,7 +77,7 @@ def stock(series: str, flavour: str, folder: Path) -> None:
     archive.unpack(scratch / "headers", headers,
                    archive.dependency(headers, r"linux-headers-\S+-common"),
                    archive.dependency(headers, r"linux-kbuild-\S+"))
-    _keep_headers(scratch / "headers", folder, headers)
+    keep_headers(scratch / "headers", folder, headers)
     archive.unpack(scratch / "rest", headers.replace("headers", "image"), f"linux-source-{series}")
     _keep_image(scratch / "rest", folder)
     _unpack_source(scratch / "rest", folder / "source", _SOURCE_PARTS)

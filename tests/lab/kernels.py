@@ -23,9 +23,10 @@ TESTED = ("6.1", "6.12")
 
 _BUILT_IN = """X86_64 MODULES MODULE_UNLOAD BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT DEVTMPFS PROC_FS
     SYSFS SYSCTL TMPFS DEBUG_FS PRINTK SIGNALFD PCI SERIAL_8250_CONSOLE INET
-    INFINIBAND_ADDR_TRANS"""
+    INFINIBAND_ADDR_TRANS MULTIUSER FUTEX EVENTFD POSIX_TIMERS"""
 _BUILT = """IPV6 VIRTIO_PCI VIRTIO_NET VIRTIO_CONSOLE INFINIBAND INFINIBAND_USER_ACCESS RDMA_RXE
     RDMA_SIW"""
+_OFF = "MODULE_SIG_FORCE TRIM_UNUSED_KSYMS"  # these keep a module from outside the tree out
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def missing_options(config: str) -> list[str]:
     """The lines that a kernel's .config lacks for the lab to boot it."""
     values = dict(re.findall(r"^CONFIG_(\w+)=(.*)$", config, re.M))
     return ([f"CONFIG_{name}=y" for name in _BUILT_IN.split() if values.get(name) != "y"]
-            + [f"CONFIG_{name}=m" for name in _BUILT.split() if name not in values])
+            + [f"CONFIG_{name}=m" for name in _BUILT.split() if name not in values]
+            + [f"CONFIG_{name}=n" for name in _OFF.split() if name in values])
 
 
 def _own_build(folder: Path) -> Kernel:

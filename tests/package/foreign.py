@@ -17,7 +17,7 @@ def _debian_11(folder):
     headers = archive.dependency("linux-headers-amd64", r"linux-headers-\d\S+")
     archive.unpack(folder / "scratch/all", headers, "linux-kbuild-5.10",
                    archive.dependency(headers, r"linux-headers-\S+-common"))
-    fetch._keep_headers(folder / "scratch/all", folder, headers)
+    fetch.keep_headers(folder / "scratch/all", folder, headers)
     shutil.rmtree(folder / "scratch")
 
 

@@ -55,9 +55,9 @@ def tree(tmp_path):
 @pytest.mark.parametrize("name", ["~/my linux", "."])
 def test_a_missing_option_is_named_and_make_exits_with_125(tmp_path, target, name):
     (tmp_path / "my linux").mkdir()
-    (tmp_path / "my linux/.config").write_text("CONFIG_RDMA_RXE=m\n")
+    (tmp_path / "my linux/.config").write_text("CONFIG_RDMA_RXE=m\nCONFIG_MODULE_SIG_FORCE=y\n")
     said = make(target, f"KERNEL={name}", rc=125, cwd=tmp_path / "my linux", HOME=tmp_path)
-    assert "CONFIG_RDMA_SIW=m" in said and "RDMA_RXE" not in said
+    assert "CONFIG_RDMA_SIW=m CONFIG_MODULE_SIG_FORCE=n" in said and "RDMA_RXE" not in said
 
 
 def test_a_commit_that_does_not_build_is_skipped(tree):
