@@ -134,6 +134,8 @@ int map(krp_probe* probe, u32 index, u32 rights, krp_observation* seen) {
   u8* start = probe->memory + layout.base + layout.at;
   region.addr = (layout.flags & KRP_LAYOUT_IOVA) != 0 ? krp_layout_iova(&layout)
                                                       : reinterpret_cast<std::uintptr_t>(start);
+  if ((region.addr - reinterpret_cast<std::uintptr_t>(start)) % memory::page_size() != 0)
+    return krp_probe_cannot(probe, "has pages too large for a region at that address");
   seen->code = KRP_CALL_ALLOC;
   mr.reset(ibv_reg_mr_iova2(foreign ? control_of(probe).pd() : rig.pd.get(), start, layout.len,
                             region.addr, rights));
