@@ -7,6 +7,7 @@ from . import health, trial
 from .guest import Guest, boot_pair
 from .host import say
 from .kernels import Kernel
+from .machine import Config
 from .network import PROVIDERS
 
 MODES = ("fast_reg", "dma_mr", "fmr", "local_dma_lkey", "mr", "rw")
@@ -46,7 +47,7 @@ def _ping(server: Guest, client: Guest, provider: str, mode: str, port: int) -> 
 
 def main(kernel: Kernel) -> bool:
     say(f"building the module and booting two guests with Linux {kernel.release}")
-    server, client = boot_pair(kernel)
+    server, client = boot_pair(kernel, Config(faults=False))
     with server, client, trial.under_test(server, client):
         print(f"\n{server.name}# echo server,addr=A,port=P,mem_mode=M > /proc/krping")
         print(f"{client.name}# echo client,addr=A,port=P,mem_mode=M,{_WORK} > /proc/krping\n")

@@ -11,6 +11,7 @@ from .errors import LabError
 from .guest import boot
 from .host import BUILD, LAB, say
 from .kernels import Kernel
+from .machine import Config
 
 KNOWN = LAB / "known-findings.json"
 _FAULT = 1  # of krpingctl's exit codes
@@ -39,7 +40,7 @@ def main(kernel: Kernel, expect: str, arguments: Sequence[str]) -> bool:
     command = ["krpingctl", "check", "--json", *arguments]
 
     say(f"building the module and booting a guest with Linux {kernel.release}")
-    with boot(kernel) as guest, trial.under_test(guest):
+    with boot(kernel, Config(faults=False)) as guest, trial.under_test(guest):
         if expected is not None:
             guest.put("/tmp/expected.json", expected)
             command += ["--expect", "/tmp/expected.json"]

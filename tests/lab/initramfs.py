@@ -55,11 +55,11 @@ def _modinfo(module: bytes, key: str) -> list[str]:
     return [value.decode() for value in re.findall(rb"\0%b=([ -~]*)(?=\0)" % key.encode(), module)]
 
 
-def _add_modules(archive: Cpio, kernel: Kernel) -> None:
+def _add_modules(archive: Cpio, kernel: Kernel, ours: tuple[kbuild.Module, ...]) -> None:
     """Adds modules and the index that modprobe reads. depmod would take seconds over this."""
     files = {path.name.split(".")[0].replace("-", "_"): path
              for path in kernel.modules.rglob("*.ko*") if path.name.endswith((".ko", ".ko.xz"))}
-    files |= {module.name: kbuild.build(module, kernel) for module in kbuild.MODULES}
+    files |= {module.name: kbuild.build(module, kernel) for module in ours}
     folder = f"/lib/modules/{kernel.release}"
     needs: dict[str, list[str]] = {}
     aliases: list[str] = []
@@ -75,7 +75,7 @@ def _add_modules(archive: Cpio, kernel: Kernel) -> None:
                 need for other in direct if other for need in add(other)))
         return [*needs[name], name]
 
-    for name in (*KERNEL_MODULES, *(module.name for module in kbuild.MODULES)):
+    for name in (*KERNEL_MODULES, *(module.name for module in ours)):
         if name in files:
             add(name)
     archive.file(f"{folder}/modules.alias", "".join(aliases).encode())
@@ -86,7 +86,7 @@ def _add_modules(archive: Cpio, kernel: Kernel) -> None:
 
 
 @cache
-def build(kernel: Kernel) -> Path:
+def build(kernel: Kernel, faults: bool = True) -> Path:
     """Builds the modules for `kernel`, packs everything, and returns the archive."""
     archive = Cpio()
     for folder in ("/dev", "/proc", "/sys", "/root", "/run"):
@@ -95,12 +95,12 @@ def build(kernel: Kernel) -> Path:
     archive.link("/sbin", "bin")
     archive.link("/usr/bin", "../bin")
     _add_programs(archive)
-    _add_modules(archive, kernel)
+    _add_modules(archive, kernel, kbuild.MODULES if faults else (kbuild.KRPING,))
     for path in sorted((LAB / "rootfs").rglob("*")):
         if path.is_file():
             archive.copy(f"/{path.relative_to(LAB / 'rootfs')}", path)
 
-    result = BUILD / kernel.name / "initramfs.cpio"
+    result = BUILD / kernel.name / ("initramfs.cpio" if faults else "initramfs-plain.cpio")
     with locked(result):
         result.with_suffix(".new").write_bytes(bytes(archive))
         result.with_suffix(".new").replace(result)

@@ -38,6 +38,8 @@ class Config:
     cmdline: str = ""  # added to the kernel's command line
     bus: bool = False  # rxe does DMA by bus address, as hardware does
     qemu_args: tuple[str, ...] = ()
+    faults: bool = True  # carries the module of faults, which builds for fewer kernels
+    initrd: Path | None = None  # in place of the lab's own
 
 
 # Every mapping bounces, so a missing sync is wrong data.
@@ -83,7 +85,7 @@ class Machine:
         if not kernel.image.exists():
             raise LabError(f"kernel '{kernel.name}' serves only to compile against\n"
                            f"  next: boot one of {', '.join(TESTED)}")
-        initrd = initramfs.build(kernel)
+        initrd = config.initrd or initramfs.build(kernel, config.faults)
         self._console = tempfile.TemporaryFile("a+b")
         self.agent, their_agent = socket.socketpair()
         monitor, their_monitor = socket.socketpair()

@@ -4,10 +4,9 @@
 import os
 import shutil
 from contextlib import contextmanager
-from unittest import mock
 
 import lab
-from lab import archive, health, initramfs
+from lab import archive, health
 from lab.host import CACHE, LAB, cached, say
 from lab.network import Port
 from support import run
@@ -90,11 +89,9 @@ class Root:
         kernel = lab.Kernel(self.release, self.path, self.path, self.path,
                             self.path / f"boot/vmlinuz-{self.release}")
         config = lab.Config(cmdline="root=/dev/vda rw net.ifnames=0 fsck.mode=skip noresume",
+                            initrd=self.path / f"boot/initrd.img-{self.release}",
                             qemu_args=("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"))
-        with mock.patch.object(initramfs, "build",
-                               return_value=self.path / f"boot/initrd.img-{self.release}"):
-            guest = _Booted(kernel, config)
-        with guest:
+        with _Booted(kernel, config) as guest:
             ready = guest._set_up().wait(300)
             assert ready.rc == 0, ready.err
             yield guest
