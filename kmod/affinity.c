@@ -2,6 +2,7 @@
 /* cpu= and numa_node=. Memory follows, since each thread allocates its own. */
 #include <linux/cpumask.h>
 #include <linux/nodemask.h>
+#include <linux/sched.h>
 #include <linux/topology.h>
 
 #include "affinity.h"

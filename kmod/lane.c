@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The further ends of a run with qps=. Each is a run that nobody else sees. */
+#include <linux/sched.h>
+
 #include "portable/session.h"
 #include "run.h"
 
