@@ -3,6 +3,9 @@
 
 import re
 import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import pytest
 from user_engine import (NOBODY, await_running, command, fails, loopback, passes, report_of,
@@ -14,10 +17,11 @@ pytestmark = pytest.mark.one_kernel
 
 GPU = "LD_LIBRARY_PATH=/tmp/gpu"
 DRIVER_TAKES_DMABUF = "LD_PRELOAD=/tmp/gpu/libcuda.so.1"
+BAR = "/sys/bus/pci/devices/0000:00:10.0/resource2"
 
 
-def suggested(error):
-    return re.search(r"run '([^']+)'", error["next"])[1]
+def suggested(text):
+    return re.search(r"run '([^']+)'", text)[1]
 
 
 @pytest.fixture
@@ -26,18 +30,35 @@ def huge_pages(guest):
     guest.put("/proc/sys/vm/nr_hugepages", b"0")
 
 
-@pytest.fixture(scope="session")
-def libcuda(tmp_path_factory):
-    library = tmp_path_factory.mktemp("gpu") / "libcuda.so.1"
-    subprocess.run(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library,
-                    ROOT / "tests/standin/cuda.c", "-libverbs"], check=True)
-    return library.read_bytes()
+@cache
+def stand_in(name):
+    with tempfile.NamedTemporaryFile() as library:
+        subprocess.run(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library.name,
+                        ROOT / f"tests/standin/{name}.c", "-libverbs"], check=True)
+        return Path(library.name).read_bytes()
 
 
 @pytest.fixture
-def gpu(guest, libcuda):
+def gpu(guest):
     guest.run("mkdir -p /tmp/gpu", check=True)
-    guest.put("/tmp/gpu/libcuda.so.1", libcuda)
+    guest.put("/tmp/gpu/libcuda.so.1", stand_in("cuda"))
+
+
+@pytest.fixture
+def bar(guest):
+    guest.machine.qmp("device_add", driver="pci-testdev", id="bar", addr="10", membar=1 << 20)
+    guest.wait_until(lambda: guest.run(f"test -e {BAR}").rc == 0)
+    yield BAR
+    guest.machine.qmp("device_del", id="bar")
+    guest.wait_until(lambda: guest.run(f"test -e {BAR}").rc != 0)
+
+
+def check(guest, arguments, rc=0, before=""):
+    return report_of(guest.run(f"{before} krpingctl check {arguments} --json", timeout=300), rc)
+
+
+def verdicts(report):
+    return {case["name"]: case["verdict"] for case in report["cases"]}
 
 
 @pytest.mark.parametrize("kind, address, proof", [
@@ -61,17 +82,58 @@ def test_missing_huge_pages_come_with_the_command_that_reserves_them(guest, huge
     for kind in ("hugetlb", "shm-huge"):
         error = fails(guest, f"{bw} --memory {kind}")
         assert error["code"] == "ENOSPC" and "0 of the 0 reserved" in error["message"]
-    guest.run(suggested(error), check=True)
+    guest.run(suggested(error["next"]), check=True)
     run = passes(guest, f"{bw} --memory shm-huge")
     assert ",memory=shm-huge,map_at=0xffe00000," in run["options"]
     assert run["registration"] == "pinned"
 
 
-def test_a_pci_bar_cannot_be_pinned_and_a_server_says_so_at_once(new_guest):
-    guest = new_guest(qemu_args=("-device", "pci-testdev,addr=10,membar=1M"))
-    bar = "/sys/bus/pci/devices/0000:00:10.0/resource2"
+def test_the_check_skips_its_large_reads_until_huge_pages_are_reserved(guest, huge_pages):
+    cases = check(guest, "rxe0 --only memory --only transfer/empty")["cases"][1:]
+    assert [case["verdict"] for case in cases] == ["skip"] * 8
+    (reason,) = {case["detail"] for case in cases}
+    everything = check(guest, "rxe0 --memory shm-huge --only transfer/empty --only memory", 3)
+    assert everything["error"]["next"] == reason
+
+    guest.run(suggested(reason), check=True)
+    assert verdicts(check(guest, "siw0 --memory shm-huge --only memory/128M/0xfc800000")) == {
+        "memory/128M/0xfc800000": "pass"}
+
+
+def test_the_check_finds_one_misplaced_huge_page(guest, huge_pages):
+    huge_pages(16)
+    guest.put("/tmp/misplace.so", stand_in("misplace"))
+    faulty = "LD_PRELOAD=/tmp/misplace.so"
+    report = check(guest, "rxe0 --only 'memory/16M/0x7*' --only 'memory/16M/across*'", 1, faulty)
+    assert verdicts(report) == {"memory/16M/0x75e00000": "pass", "memory/16M/across-2^32": "fail"}
+    (cause,) = report["causes"]
+    assert re.search(r"20\d{5} of 16777216 bytes are bad.* offset 838860[89]", cause["detail"])
+
+    (reproducer,) = re.findall("krpingctl run .*", report["devices"][0]["summary"])
+    assert [guest.run(f"{driver} {reproducer}").rc for driver in (faulty, "")] == [1, 0]
+
+
+def test_probes_run_in_the_chosen_memory(guest, gpu, huge_pages):
+    some = "rxe0 --only transfer/read/page-edges --only 'address/across-2^32'"
+    huge_pages(4)
+    for before, flags, options in (
+        ("", "--memory hugetlb --map-at 0xffe00000", "memory=hugetlb,map_at=0xffe00000"),
+        (f"{GPU} STANDIN_GPU=exports {DRIVER_TAKES_DMABUF}", "--memory cuda", "memory=cuda"),
+    ):
+        report = check(guest, f"{some} {flags}", 0, before)
+        assert list(verdicts(report).values()) == ["pass", "pass"]
+        assert all(f",{options},probe=" in case["reproduce"] for case in report["cases"])
+
+    for flags, rc, words in (("--map-at 0x80000000000000", 3, "outside this process"),
+                             ("--memory gpu", 2, "--memory gpu is not a kind"),
+                             ("--memory thp --engine kernel", 2, "need the userspace engine"),
+                             ("--memory thp --jobs 2", 2, "compete")):
+        assert words in check(guest, f"{some} {flags}", rc)["error"]["message"]
+
+
+def test_a_pci_bar_cannot_be_pinned_and_a_server_says_so_at_once(guest, bar):
     for arguments in (f"ping {loopback(guest)}", f"ping {loopback(guest, 'siw')} --mem-mode reg_mr",
-                      "serve"):
+                      "serve", "check rxe0"):
         error = fails(guest, f"{arguments} --memory file:{bar}")
         assert error["code"] == "EFAULT"
         assert re.search("cannot pin those pages.*VM_PFNMAP.*takes no dma-buf.*no peer-memory",

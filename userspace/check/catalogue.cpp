@@ -5,6 +5,11 @@
 
 namespace krping::check {
 
+std::string Memory::options() const {
+  return (kind.empty() ? "" : "memory=" + kind + ",") +
+         (map_at == 0 ? "" : fmt::format("map_at={:#x},", map_at));
+}
+
 Limits common_limits(const Limits& client, const Limits& target) {
   Limits both = client;
   for (std::size_t i = 0; i < both.value.size(); i++) {
@@ -19,7 +24,7 @@ Limits common_limits(const Limits& client, const Limits& target) {
 std::vector<Case> catalogue(const Device& device) {
   List list(device);
   for (const auto add : {add_transfers, add_dma_keys, add_addresses, add_layouts, add_protection,
-                         add_key_life, add_queues, add_errors, add_storage})
+                         add_key_life, add_queues, add_errors, add_storage, add_large_reads})
     add(list);
   return list.cases;
 }

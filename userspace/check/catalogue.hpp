@@ -6,8 +6,19 @@
 #include <vector>
 
 #include "check/probe.hpp"
+#include "memory/host.hpp"
 
 namespace krping::check {
+
+// Where the userspace engine is to keep its payload.
+struct Memory {
+  std::string kind;          // as memory= takes it; empty for each case's own
+  std::uint64_t map_at = 0;  // 0: anywhere
+
+  bool is_chosen() const { return !kind.empty() || map_at != 0; }
+  // Each with its comma, to go before other options.
+  std::string options() const;
+};
 
 // What both ends can do.
 struct Device {
@@ -15,16 +26,23 @@ struct Device {
   std::string why_not_high;  // empty if memory can be placed above 4 GiB of DMA address
   bool global_key = false;   // the user allows it
   bool dangerous = false;    // and cases that crash a stock driver
+  bool loopback = true;
+  Memory memory;
+  memory::HugePages huge_pages;  // of this host
 
   bool is_kernel() const { return limits.can(KRP_CAN_KERNEL); }
 };
 
 Limits common_limits(const Limits& client, const Limits& target);
 
+// A reason to skip a case that needs `bytes` of `kind` at each end, or none.
+std::string lacks_huge_pages(const Device& device, const std::string& kind, std::uint64_t bytes);
+
 struct Case {
   std::string name;
-  std::string options;  // without the role and the addresses
-  std::string why_not;  // if it cannot be tried
+  std::string options;        // without the role and the addresses
+  std::string why_not;        // if it cannot be tried
+  bool in_userspace = false;  // whichever engine the others have, and with no other under way
 };
 
 // The names are the same for every device.

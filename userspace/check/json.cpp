@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "check/report.hpp"
+#include "engine/engines.hpp"
 #include "run/json.hpp"
 
 namespace krping::check {
@@ -23,6 +24,7 @@ Json result_json(const Survey& survey, const Result& result) {
   json["verdict"] = name_of(result.judgement.verdict);
   json["detail"] = result.judgement.detail;
   json["reproduce"] = result.reproduce;
+  json["engine"] = engine_name(result.engine);
   return json;
 }
 

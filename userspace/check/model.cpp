@@ -251,9 +251,10 @@ Judgement judge(const Run& run) {
   judgement.rule = stuck   ? "the driver does not let go of a connection"
                    : fault ? "a run ends with " + errno_name(result.failure.err)
                            : "";
-  judgement.detail = result.failure.err == -EOPNOTSUPP
-                         ? static_cast<const char*>(result.failure.cause)
-                         : error->what();
+  if (result.failure.err == -EOPNOTSUPP)
+    judgement.detail = static_cast<const char*>(result.failure.cause);
+  else
+    judgement.detail = fault ? error->what() : fmt::format("{}; {}", error->what(), error->next);
   judgement.slow = stuck || result.failure.err == -ETIMEDOUT;
   return judgement;
 }

@@ -45,6 +45,16 @@ std::string wrapped(const std::string& text, const std::string& first, const std
   return lines + "\n";
 }
 
+std::string reproducer(const Result& result) {
+  return fmt::format("krpingctl run '{}'{}", result.reproduce,
+                     result.engine == KRP_ENGINE_USER ? " --engine user" : "");
+}
+
+std::string memory_words(const Memory& memory) {
+  return (memory.kind.empty() ? "" : " in " + memory.kind + " memory") +
+         (memory.map_at == 0 ? "" : fmt::format(" at {:#x}", memory.map_at));
+}
+
 std::string finding_words(const Finding& finding, bool colour) {
   const Judgement& judgement = finding.example.judgement;
   std::string_view detail = judgement.detail;
@@ -52,9 +62,9 @@ std::string finding_words(const Finding& finding, bool colour) {
   const std::size_t others = finding.cases.size() - 1;
   return "\n" + paint(name_of(finding.verdict), colour_of(finding.verdict), colour) +
          wrapped(finding.cause, "  ", "      ") + wrapped(std::string(detail), "      ", "      ") +
-         fmt::format("      in {}{}\n      krpingctl run '{}'\n", finding.example.name,
+         fmt::format("      in {}{}\n      {}\n", finding.example.name,
                      others != 0 ? " and " + count_of(others, "other case") : "",
-                     printable(finding.example.reproduce));
+                     printable(reproducer(finding.example)));
 }
 
 std::string xml(const std::string& text) {
@@ -71,8 +81,7 @@ std::string junit_case(const Survey& survey, const Result& result) {
   const std::string detail = xml(judgement.detail);
   std::string body;
   if (judgement.verdict == Verdict::fail)
-    body = fmt::format("<failure message=\"{}\">krpingctl run '{}'</failure>", detail,
-                       xml(result.reproduce));
+    body = fmt::format("<failure message=\"{}\">{}</failure>", detail, xml(reproducer(result)));
   else if (judgement.verdict == Verdict::skip)
     body = fmt::format("<skipped message=\"{}\"/>", detail);
   else if (judgement.verdict == Verdict::note)
@@ -86,11 +95,12 @@ std::string junit_case(const Survey& survey, const Result& result) {
 std::string summary(const Survey& survey, bool colour) {
   std::string text = wrapped(
       fmt::format(
-          "krpingctl check of {} {}: {} passed, {} failed, {} noted, {} skipped, in {:.0f} s.",
+          "krpingctl check of {} {}{}: {} passed, {} failed, {} noted, {} skipped, in {:.0f} s.",
           host_words(survey.local),
-          survey.loopback ? "by loopback" : "against " + host_words(survey.peer),
-          count(survey, Verdict::pass), count(survey, Verdict::fail), count(survey, Verdict::note),
-          count(survey, Verdict::skip), survey.seconds),
+          survey.device.loopback ? "by loopback" : "against " + host_words(survey.peer),
+          memory_words(survey.device.memory), count(survey, Verdict::pass),
+          count(survey, Verdict::fail), count(survey, Verdict::note), count(survey, Verdict::skip),
+          survey.seconds),
       "", "");
   for (const Finding& finding : survey.findings) text += finding_words(finding, colour);
   text += "\n";
@@ -108,7 +118,7 @@ std::string summary(const Survey& survey, bool colour) {
 
 std::string case_table(const Survey& survey, bool colour) {
   Table table({{""}, {""}, {""}});
-  for (const auto& [name, reproduce, judgement] : survey.results)
+  for (const auto& [name, reproduce, judgement, engine] : survey.results)
     table.add({{name_of(judgement.verdict), colour_of(judgement.verdict)}, name, judgement.detail});
   return table.render(colour) + "\n";
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "engine/engines.hpp"
 #include "output/text.hpp"
 #include "run/follow.hpp"
 
@@ -92,7 +93,7 @@ Result Runner::run_one(const Case& one) {
   const unsigned int waits = std::exchange(waited_in_vain_, 0);
   const std::vector<Result> results = run({one});
   waited_in_vain_ += waits;
-  return results.empty() ? Result{one.name, whole(one.options), {Verdict::skip}} : results.front();
+  return results.empty() ? result(one, {Verdict::skip}) : results.front();
 }
 
 std::vector<Result> Runner::run(const std::vector<Case>& cases) {
@@ -127,8 +128,19 @@ std::vector<Result> Runner::run(const std::vector<Case>& cases) {
       continue;
     else if (one.why_not.empty())
       judgement.detail = "not run, as so many cases before it had timed out";
-    results.push_back({one.name, whole(one.options), judgement});
+    results.push_back(result(one, judgement));
   }
+  return results;
+}
+
+std::vector<Result> Runner::run_in_userspace(const std::vector<Case>& cases) {
+  Settings settings = settings_;
+  settings.kind = KRP_ENGINE_USER;
+  settings.jobs = 1;
+  const auto own = settings_.kind == settings.kind ? nullptr : make_engine(settings.kind);
+  std::vector<Result> results = Runner(own ? *own : engine_, settings).run(cases);
+  // Those cases have answered for it.
+  log_.take_complaint();
   return results;
 }
 

@@ -16,6 +16,7 @@ struct Result {
   std::string name;
   std::string reproduce;  // the whole option string
   Judgement judgement;
+  krp_engine engine = KRP_ENGINE_KERNEL;  // that takes the string
 };
 
 // A kernel warning fails a case that had not failed already.
@@ -27,7 +28,6 @@ class Journal {
   Journal() = default;
   explicit Journal(const std::string& path);
 
-  explicit operator bool() const { return static_cast<bool>(fd_); }
   void write(const std::string& line) const;
 
  private:
@@ -39,6 +39,7 @@ class Runner {
  public:
   struct Settings {
     std::string prefix;  // the role and the addresses
+    krp_engine kind = KRP_ENGINE_KERNEL;
     std::size_t jobs = 1;
     const Journal& journal;
     const Interrupts& interrupts;
@@ -49,6 +50,8 @@ class Runner {
 
   // Leaves out what an interrupt has kept from finishing.
   std::vector<Result> run(const std::vector<Case>& cases);
+  // One at a time, as they may want the same addresses.
+  std::vector<Result> run_in_userspace(const std::vector<Case>& cases);
   Result run_one(const Case& one);
   // Not judged. A refusal is a run that failed.
   Run ask(const std::string& options);
@@ -56,6 +59,9 @@ class Runner {
   bool interrupted() const { return settings_.interrupts.came(); }
   bool watches_kernel_log() const { return log_.is_open(); }
   std::string whole(const std::string& options) const { return settings_.prefix + "," + options; }
+  Result result(const Case& one, Judgement judgement) const {
+    return {one.name, whole(one.options), std::move(judgement), settings_.kind};
+  }
 
  private:
   struct Flight {

@@ -10,6 +10,7 @@
 #include "check/random.hpp"
 #include "check/shrink.hpp"
 #include "output/text.hpp"
+#include "run/flags.hpp"
 #include "run/verdict.hpp"
 
 namespace krping::check {
@@ -29,13 +30,13 @@ std::optional<Result> learn(Runner& runner, Survey& survey) {
   const krp_result& result = run.result;
   survey.local = result.local.host;
   survey.peer = result.peer.host;
-  survey.loopback = result.spec.role == KRP_ROLE_LOOPBACK;
+  survey.device.loopback = result.spec.role == KRP_ROLE_LOOPBACK;
   if (const auto error = error_of(run)) {
     const Judgement judgement = judge(run);
     if (judgement.verdict != Verdict::fail || survey.name().empty() ||
-        (!survey.loopback && result.peer.mode == KRP_MODE_NONE))
+        (!survey.device.loopback && result.peer.mode == KRP_MODE_NONE))
       throw Error(ExitCode::cannot_run, error->code, error->what(), error->next);
-    return Result{"connect", runner.whole(options), judgement};
+    return runner.result({"connect", options}, judgement);
   }
   Device& device = survey.device;
   const Observations seen = observations_of(result);
@@ -46,6 +47,14 @@ std::optional<Result> learn(Runner& runner, Survey& survey) {
   else if (device.limits.can(KRP_CAN_DMA))
     device.why_not_high = judge(runner.ask("probe=setup:place=high")).detail;
   return std::nullopt;
+}
+
+// Memory that cannot be had or registered is one error, and not a skip for each case.
+void try_memory(Runner& runner, const Device& device) {
+  const Memory& memory = device.memory;
+  if (!memory.is_chosen() || !lacks_huge_pages(device, memory.kind, 1).empty()) return;
+  if (const auto error = error_of(runner.ask(memory.options() + "probe=setup")))
+    throw in_flags(*error, false);
 }
 
 Result smaller(Runner& runner, const Result& found, unsigned int tries) {
@@ -85,8 +94,8 @@ std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t 
   for (std::uint64_t number = 0; (number == 0 || Clock::now() < until) && !runner.interrupted();) {
     std::vector<Case> batch;
     for (; batch.size() < kExploredAtOnce; number++)
-      batch.push_back(
-          {fmt::format("{}/{}", rest.name, number), "probe=" + random_probe(device, seed, number)});
+      batch.push_back({fmt::format("{}/{}", rest.name, number),
+                       device.memory.options() + "probe=" + random_probe(device, seed, number)});
     std::size_t tried = 0;
     for (Result& result : runner.run(batch)) {
       const Verdict verdict = result.judgement.verdict;
@@ -94,6 +103,7 @@ std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t 
       tried += verdict == Verdict::skip ? 0 : 1;
       rest.judgement.cleared.merge(result.judgement.cleared);
       if (verdict == Verdict::pass) rest.reproduce = result.reproduce;
+      rest.engine = result.engine;
       if (verdict == Verdict::pass || verdict == Verdict::skip || is_known(found, result.judgement))
         continue;
       const Result least = smaller(runner, result, kTriesForExplored);
@@ -112,7 +122,12 @@ std::vector<Result> run_catalogue(Runner& runner, const Device& device, const Wi
   std::vector<Case> cases = catalogue(device);
   std::erase_if(cases, [&](const Case& one) { return !matches(wishes.only, one.name); });
   if (wishes.seed) std::shuffle(cases.begin(), cases.end(), std::mt19937_64(*wishes.seed));
-  return runner.run(cases);
+  const auto apart = std::stable_partition(cases.begin(), cases.end(),
+                                           [](const Case& one) { return !one.in_userspace; });
+  std::vector<Result> results = runner.run({cases.begin(), apart});
+  for (Result& result : runner.run_in_userspace({apart, cases.end()}))
+    results.push_back(std::move(result));
+  return results;
 }
 
 std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
@@ -133,9 +148,9 @@ std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
   if (!wishes.only.empty()) lines.push_back("all but " + join(wishes.only, ", "));
   if (wishes.explore && wishes.only.empty())
     lines.emplace_back("the catalogue: this was --explore");
-  if (survey.loopback) lines.emplace_back("the wire and a second device: this was loopback");
+  if (survey.device.loopback) lines.emplace_back("the wire and a second device: this was loopback");
   if (!runner.watches_kernel_log()) lines.emplace_back("kernel warnings: /dev/kmsg cannot be read");
-  if (!survey.loopback) lines.emplace_back("warnings of the peer's kernel");
+  if (!survey.device.loopback) lines.emplace_back("warnings of the peer's kernel");
   if (runner.interrupted()) lines.emplace_back("what was left when it was stopped");
   return lines;
 }
@@ -153,7 +168,10 @@ Survey survey(Runner& runner, const Wishes& wishes) {
   Survey survey;
   survey.device.global_key = wishes.global_key;
   survey.device.dangerous = wishes.dangerous;
+  survey.device.memory = wishes.memory;
+  survey.device.huge_pages = memory::huge_pages();
   const std::optional<Result> dead = learn(runner, survey);
+  if (!dead) try_memory(runner, survey.device);
   if (dead)
     survey.results = {*dead};
   else if (!wishes.explore || !wishes.only.empty())

@@ -14,12 +14,12 @@ struct Wishes {
   std::optional<std::chrono::milliseconds> explore;
   bool global_key = false;
   bool dangerous = false;
+  Memory memory;
 };
 
 struct Survey {
   krp_host local{};
   krp_host peer{};
-  bool loopback = true;
   Device device;
   std::vector<Result> results;
   std::vector<Finding> findings;

@@ -96,7 +96,8 @@ void advise(const Command& command, const Arguments& args, Error& error) {
     return;
   try {
     const Facts facts = gather("", this_caller());
-    Attempt attempt{args.text("engine") == "user", args.text("device").value_or("")};
+    Attempt attempt{args.text("engine") == "user" || args.has("memory") || args.has("map-at"),
+                    args.text("device").value_or("")};
     // With these, the route that the kernel would choose is not the one that was used.
     if (const auto address = address_used(command, args);
         address && !args.has("source") && !args.has("device")) {

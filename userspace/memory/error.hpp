@@ -17,6 +17,15 @@ struct Error : std::runtime_error {
   std::string next;
 };
 
+// What the verbs answered to a registration.
+struct Attempt {
+  int pin_errno = 0;     // of ibv_reg_mr(), or 0 if that was not tried
+  int dmabuf_errno = 0;  // of ibv_reg_dmabuf_mr(), likewise
+  bool gpu = false;      // then no dmabuf_errno means that the GPU exports none
+
+  int code() const { return pin_errno != 0 ? pin_errno : dmabuf_errno; }
+};
+
 // "Bad address (EFAULT)".
 std::string errno_text(int code);
 

@@ -138,8 +138,7 @@ Evidence observe(ibv_pd* pd, std::uint64_t address, std::uint64_t len, const Att
 }
 
 Error explain(const Evidence& evidence) {
-  const Attempt& attempt = evidence.attempt;
-  const int code = attempt.pin_errno != 0 ? attempt.pin_errno : attempt.dmabuf_errno;
+  const int code = evidence.attempt.code();
   const Reason reason = find_reason(evidence);
   // To callers, EINVAL means wrong options.
   return {

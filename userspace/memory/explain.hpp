@@ -7,12 +7,6 @@
 
 namespace krping::memory {
 
-struct Attempt {
-  int pin_errno = 0;     // of ibv_reg_mr(), or 0 if that was not tried
-  int dmabuf_errno = 0;  // of ibv_reg_dmabuf_mr(), likewise
-  bool gpu = false;      // then no dmabuf_errno means that the GPU exports none
-};
-
 struct Evidence {
   Attempt attempt;
   std::string device;

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
@@ -54,11 +55,17 @@ std::optional<std::uint64_t> proc_number(const char* path, const std::string& ke
   return std::nullopt;
 }
 
-std::string first_line(const std::string& path) {
-  std::ifstream file(path);
-  std::string line;
-  std::getline(file, line);
-  return line;
+std::string HugePages::how_to_reserve(std::uint64_t pages) const {
+  return "run 'sysctl -w vm.nr_hugepages=" + std::to_string(total - spare + pages) + "' as root";
+}
+
+HugePages huge_pages() {
+  const auto meminfo = [](const char* key) {
+    return proc_number("/proc/meminfo", key).value_or(0);
+  };
+  const std::uint64_t free = meminfo("HugePages_Free");
+  return {meminfo("Hugepagesize"), meminfo("HugePages_Total"),
+          free - std::min(free, meminfo("HugePages_Rsvd"))};
 }
 
 // No capability bit tells. A driver that has the verb gets as far as the descriptor.

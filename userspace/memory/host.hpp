@@ -30,8 +30,18 @@ Area find_area(std::istream& smaps, std::uint64_t address);
 
 // From a "Key: value" line, in bytes if the value is in kB.
 std::optional<std::uint64_t> proc_number(const char* path, const std::string& key);
-// Empty if the file cannot be read.
-std::string first_line(const std::string& path);
+
+// The kernel's pool of huge pages, of the default size.
+struct HugePages {
+  std::uint64_t size = 0;  // 0 if it has none
+  std::uint64_t total = 0;
+  std::uint64_t spare = 0;  // free, and promised to nobody
+
+  // The next step that makes `pages` spare.
+  std::string how_to_reserve(std::uint64_t pages) const;
+};
+
+HugePages huge_pages();
 
 bool takes_dmabuf(ibv_pd* pd);
 // The loaded module that lets an RDMA driver pin a GPU's pages, or empty.

@@ -15,29 +15,25 @@ namespace {
 // Each way, at both ends of a loopback run.
 constexpr std::uint64_t kBufferSets = 4;
 
-std::uint64_t meminfo(const char* key) { return proc_number("/proc/meminfo", key).value_or(0); }
-
 }  // namespace
 
-HugeSource::HugeSource() : page_(meminfo("Hugepagesize")) {
+HugeSource::HugeSource() : page_(huge_pages().size) {
   if (page_ == 0) throw Error(EOPNOTSUPP, "this kernel has no hugetlb pages", "use memory=thp");
 }
 
 Error HugeSource::too_few(std::uint64_t size) const {
   const std::uint64_t needed = size / page_;
-  const std::uint64_t total = meminfo("HugePages_Total");
-  const std::uint64_t free = meminfo("HugePages_Free");
-  const std::uint64_t spare = free - std::min(free, meminfo("HugePages_Rsvd"));
-  if (spare >= needed) {
-    return {ENOSPC, fmt::format("{} huge pages are free, but not for this process", spare),
+  const HugePages pages = huge_pages();
+  if (pages.spare >= needed) {
+    return {ENOSPC, fmt::format("{} huge pages are free, but not for this process", pages.spare),
             "raise the hugetlb limit of its cgroup, or reserve pages on its NUMA nodes"};
   }
   return {ENOSPC,
           fmt::format("a buffer of {} needs {} of {}, and {} of the {} reserved are free",
-                      format_size(size), count_of(needed, "huge page"), format_size(page_), spare,
-                      total),
-          fmt::format("run 'sysctl -w vm.nr_hugepages={}' as root, which is enough for a whole run",
-                      total - spare + kBufferSets * std::max(needed, KRP_SLOTS_BYTES / page_))};
+                      format_size(size), count_of(needed, "huge page"), format_size(page_),
+                      pages.spare, pages.total),
+          pages.how_to_reserve(kBufferSets * std::max(needed, KRP_SLOTS_BYTES / page_)) +
+              ", which is enough for a whole run"};
 }
 
 }  // namespace krping::memory

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The kernel's pool of reserved huge pages, of the default size.
+// What the kinds that draw on reserved huge pages share.
 #pragma once
 
 #include "memory/source.hpp"

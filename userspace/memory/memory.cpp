@@ -5,26 +5,51 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
 #include "memory/explain.hpp"
 #include "memory/source.hpp"
 
 namespace krping::memory {
+namespace {
+
+// Takes the first gap of `size` from `start` on.
+std::uint64_t take_gap(std::map<std::uint64_t, std::uint64_t>& taken, std::uint64_t start,
+                       std::uint64_t size) {
+  for (const auto& [next, len] : taken) {
+    if (next - start >= size) break;
+    start = next + len;
+  }
+  taken.emplace(start, size);
+  return start;
+}
+
+}  // namespace
 
 std::uint64_t page_size() { return static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)); }
 
-Region Block::register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
-                             unsigned int access) {
-  Mr mr(ibv_reg_mr(pd, data() + offset, len, access));
-  if (!mr) {
-    const int code = errno;
-    throw explain(observe(pd, address() + offset, len, {.pin_errno = code}));
-  }
+Region Block::try_range(ibv_pd* pd, const Range& range, unsigned int access) {
+  Mr mr(ibv_reg_mr_iova2(pd, data() + range.offset, range.len, range.iova, access));
+  if (!mr) return {.attempt = {.pin_errno = errno}};
   return {std::move(mr), "pinned"};
 }
 
-void Block::clear(const Progress& progress) {
+Region Block::register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
+                             unsigned int access) {
+  const Range range{offset, len, address() + offset};
+  Region region = try_range(pd, range, access);
+  if (!region.mr) throw refusal(pd, range, region.attempt);
+  return region;
+}
+
+Error Block::refusal(ibv_pd* pd, const Range& range, const Attempt& attempt) const {
+  return explain(observe(pd, address() + range.offset, range.len, attempt));
+}
+
+void Block::claim(ibv_pd* pd, const Progress& progress) {
   constexpr std::uint64_t kStride = 1 << 20;
+  if (starts_zeroed()) return;
+  register_range(pd, 0, size(), IBV_ACCESS_LOCAL_WRITE);
   for (std::uint64_t offset = 0; offset < size(); offset += kStride) {
     const std::uint64_t len = std::min(kStride, size() - offset);
     to_cpu(offset, len);
@@ -34,51 +59,55 @@ void Block::clear(const Progress& progress) {
   }
 }
 
-Pool::Pool(Request request) : request_(std::move(request)), source_(open_source(request_)) {
-  if (request_.map_at % granule() != 0) {
+struct Pool::Stock {
+  explicit Stock(const Request& request) : source(open_source(request)), limit(request.limit) {}
+
+  const std::unique_ptr<Source> source;
+  const std::uint64_t limit;
+  std::mutex mutex;  // guards what follows
+  std::uint64_t used = 0;
+  Taken offsets;  // only if the source has them
+};
+
+Pool::Pool(std::shared_ptr<Stock> stock, std::uint64_t map_at)
+    : stock_(std::move(stock)), map_at_(map_at) {}
+
+Pool::Pool(const Request& request) : Pool(std::make_shared<Stock>(request), request.map_at) {
+  if (map_at_ % granule() != 0) {
     throw Error(EINVAL,
-                fmt::format("map_at={:#x} is not a multiple of this memory's {} pages",
-                            request_.map_at, format_size(granule())),
-                fmt::format("use map_at={:#x}", round_up(request_.map_at, granule())));
+                fmt::format("map_at={:#x} is not a multiple of this memory's {} pages", map_at_,
+                            format_size(granule())),
+                fmt::format("use map_at={:#x}", round_up(map_at_, granule())));
   }
 }
 
-Pool::~Pool() = default;
+std::unique_ptr<Pool> Pool::elsewhere() const { return std::unique_ptr<Pool>(new Pool(stock_, 0)); }
 
-std::uint64_t Pool::granule() const { return source_->granule(); }
-
-std::uint64_t Pool::reserve(std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  if (size > request_.limit - used_) {
-    throw Error(ENOMEM,
-                fmt::format("a buffer of {} is over the server's max_mem={}, of which {} is in use",
-                            format_size(size), format_size(request_.limit), format_size(used_)),
-                "use a smaller size= or txdepth=, or start the server with a higher max_mem=");
-  }
-  std::uint64_t offset = 0;
-  if (request_.map_at != 0 || source_->has_offsets()) {
-    for (const auto& [start, len] : taken_) {
-      if (start - offset >= size) break;
-      offset = start + len;
-    }
-    taken_.emplace(offset, size);
-  }
-  used_ += size;
-  return offset;
-}
-
-void Pool::release(std::uint64_t offset, std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  taken_.erase(offset);
-  used_ -= size;
-}
+std::uint64_t Pool::granule() const { return stock_->source->granule(); }
 
 std::unique_ptr<Block> Pool::allocate(std::uint64_t size, const Progress& progress) {
-  size = round_up(std::max<std::uint64_t>(size, 1), granule());
-  const std::uint64_t offset = reserve(size);
-  std::shared_ptr<void> lease(nullptr, [this, offset, size](void*) { release(offset, size); });
-  const std::uint64_t address = request_.map_at != 0 ? request_.map_at + offset : 0;
-  auto block = source_->allocate({size, offset, address}, progress);
+  Stock& stock = *stock_;
+  Place place{.size = round_up(std::max<std::uint64_t>(size, 1), granule())};
+  {
+    const std::lock_guard lock(stock.mutex);
+    if (place.size > stock.limit - stock.used) {
+      throw Error(
+          ENOMEM,
+          fmt::format("a buffer of {} is over the server's max_mem={}, of which {} is in use",
+                      format_size(place.size), format_size(stock.limit), format_size(stock.used)),
+          "use a smaller size= or txdepth=, or start the server with a higher max_mem=");
+    }
+    if (stock.source->has_offsets()) place.offset = take_gap(stock.offsets, 0, place.size);
+    if (map_at_ != 0) place.address = take_gap(addresses_, map_at_, place.size);
+    stock.used += place.size;
+  }
+  std::shared_ptr<void> lease(nullptr, [this, place](void*) {
+    const std::lock_guard lock(stock_->mutex);
+    stock_->offsets.erase(place.offset);
+    addresses_.erase(place.address);
+    stock_->used -= place.size;
+  });
+  auto block = stock.source->allocate(place, progress);
   block->lease_ = std::move(lease);
   return block;
 }

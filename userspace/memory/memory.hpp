@@ -11,7 +11,6 @@
 #include <limits>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "memory/error.hpp"
@@ -25,6 +24,13 @@ using Progress = std::function<void()>;
 struct Region {
   Mr mr;
   const char* path = "";  // that worked: "pinned", "dma-buf" or "peer-memory"
+  Attempt attempt{};      // if none did
+};
+
+struct Range {
+  std::uint64_t offset;
+  std::uint64_t len;
+  std::uint64_t iova;  // the address of its first byte in work requests
 };
 
 // One allocation. Its regions must go before it does.
@@ -44,10 +50,13 @@ class Block {
   virtual void to_device(std::uint64_t /*offset*/, std::uint64_t /*len*/) {}
   // If not, it is a device's, and may be its registers: write only once it has registered.
   virtual bool starts_zeroed() const { return true; }
-  virtual Region register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
-                                unsigned int access);
+  // A refusal is a region without an MR.
+  virtual Region try_range(ibv_pd* pd, const Range& range, unsigned int access);
 
-  void clear(const Progress& progress = {});
+  Region register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len, unsigned int access);
+  Error refusal(ibv_pd* pd, const Range& range, const Attempt& attempt) const;
+  // Zeroes a block that does not start so, once `pd` has shown that it registers.
+  void claim(ibv_pd* pd, const Progress& progress = {});
 
  private:
   friend class Pool;
@@ -60,30 +69,32 @@ struct Request {
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();  // on all blocks together
 };
 
-class Source;
-
 // Hands out blocks, to any thread, and must outlive them. With map_at, the first block is there
 // and each later one in the first gap above.
 class Pool {
  public:
   // EINVAL means that the request is wrong, and any other errno that this host cannot meet it.
-  explicit Pool(Request request);
-  ~Pool();
+  explicit Pool(const Request& request);
 
+  // Shares this pool's memory and limit, and leaves its addresses to it.
+  std::unique_ptr<Pool> elsewhere() const;
   // Sizes are rounded up to a multiple of this.
   std::uint64_t granule() const;
   std::unique_ptr<Block> allocate(std::uint64_t size, const Progress& progress = {});
 
  private:
-  std::uint64_t reserve(std::uint64_t size);
-  void release(std::uint64_t offset, std::uint64_t size);
+  struct Stock;
+  using Taken = std::map<std::uint64_t, std::uint64_t>;  // start to size
 
-  const Request request_;
-  const std::unique_ptr<Source> source_;
-  std::mutex mutex_;  // guards what follows
-  std::uint64_t used_ = 0;
-  std::map<std::uint64_t, std::uint64_t> taken_;  // offset to size, where offsets matter
+  Pool(std::shared_ptr<Stock> stock, std::uint64_t map_at);
+
+  const std::shared_ptr<Stock> stock_;
+  const std::uint64_t map_at_;
+  Taken addresses_;  // under the stock's lock
 };
+
+// Whether the kind draws on vm.nr_hugepages. False for one that is unknown.
+bool uses_huge_pages(const std::string& kind);
 
 // Registers a new block with all rights and lets it go, writing nothing. Returns the path.
 const char* try_registration(Pool& pool, ibv_context* device, std::uint64_t size);

@@ -13,16 +13,28 @@ namespace {
 struct Kind {
   const char* name;
   std::string_view argument;  // as the manual writes it
-  bool mappable;
   std::unique_ptr<Source> (*open)(const std::string& argument);
+  bool mappable = true;
+  bool huge_pages = false;
 };
 
 constexpr std::array kKinds{
-    Kind{"heap", "", true, open_heap},       Kind{"thp", "", true, open_thp},
-    Kind{"hugetlb", "", true, open_hugetlb}, Kind{"shm-huge", "", true, open_shm_huge},
-    Kind{"file", ":PATH", true, open_file},  Kind{"dmabuf", "", true, open_dmabuf},
-    Kind{"cuda", "[:N]", false, open_cuda},
+    Kind{"heap", "", open_heap},
+    Kind{"thp", "", open_thp},
+    Kind{.name = "hugetlb", .open = open_hugetlb, .huge_pages = true},
+    Kind{.name = "shm-huge", .open = open_shm_huge, .huge_pages = true},
+    Kind{"file", ":PATH", open_file},
+    Kind{"dmabuf", "", open_dmabuf},
+    Kind{.name = "cuda", .argument = "[:N]", .open = open_cuda, .mappable = false},
 };
+
+const Kind* find_kind(const std::string& text) {
+  std::string name = text.substr(0, text.find(':'));
+  std::ranges::replace(name, '_', '-');
+  const auto* kind = std::ranges::find_if(
+      kKinds, [&](const Kind& row) { return strcasecmp(row.name, name.c_str()) == 0; });
+  return kind == kKinds.end() ? nullptr : kind;
+}
 
 std::string list_kinds() {
   std::string list;
@@ -34,16 +46,18 @@ std::string list_kinds() {
 
 }  // namespace
 
+bool uses_huge_pages(const std::string& kind) {
+  const Kind* found = find_kind(kind);
+  return found != nullptr && found->huge_pages;
+}
+
 std::unique_ptr<Source> open_source(const Request& request) {
   const std::string text = request.kind.empty() ? "heap" : request.kind;
   const auto colon = text.find(':');
-  std::string name = text.substr(0, colon);
-  std::ranges::replace(name, '_', '-');
   const std::string argument = colon == std::string::npos ? "" : text.substr(colon + 1);
 
-  const auto* kind = std::ranges::find_if(
-      kKinds, [&](const Kind& row) { return strcasecmp(row.name, name.c_str()) == 0; });
-  if (kind == kKinds.end()) {
+  const Kind* kind = find_kind(text);
+  if (!kind) {
     throw Error(EINVAL, fmt::format("memory={} is not a kind of memory", text), list_kinds());
   }
   if (colon == std::string::npos ? kind->argument.starts_with(':')

@@ -2,9 +2,6 @@
 // What a kind of memory provides. A new one is a file in kind/ and a row in source.cpp.
 #pragma once
 
-#include <optional>
-#include <string_view>
-
 #include "memory/memory.hpp"
 
 namespace krping::memory {

@@ -245,12 +245,17 @@ Device any_device() {
     limit = *rc::gen::element<u64>(4, 6, 30, 128, 511, 65536, 1U << 31);
   device.limits.value[KRP_LIMIT_CAN] = within(0, 255);
   device.limits.value[KRP_LIMIT_INLINE] = *rc::gen::element(0, 16, 1024);
+  device.huge_pages = {2 << 20, 500, *rc::gen::element<u64>(0, 16, 500)};
+  if (!device.is_kernel())
+    device.memory = {*rc::gen::element<std::string>("", "shm-huge"),
+                     *rc::gen::element(0U, 1U << 30)};
   return device;
 }
 
 RC_GTEST_PROP(Catalogue, HasTheSameNamesAndOnlyValidStringsForAnyDevice, ()) {
   static const std::vector<Case> named = catalogue({});
-  const std::vector<Case> cases = catalogue(any_device());
+  const Device device = any_device();
+  const std::vector<Case> cases = catalogue(device);
   RC_ASSERT(cases.size() == named.size());
   const std::size_t i = within(0, static_cast<int>(cases.size()) - 1);
   RC_ASSERT(cases[i].name == named[i].name);
@@ -260,8 +265,19 @@ RC_GTEST_PROP(Catalogue, HasTheSameNamesAndOnlyValidStringsForAnyDevice, ()) {
   const std::string options = "loopback,addr=192.0.2.1," + cases[i].options;
   krp_spec spec{};
   krp_failure failure{};
-  krp_options_parse(&spec, options.data(), options.size(), KRP_ENGINE_KERNEL, &failure);
+  const bool kernel = device.is_kernel() && !cases[i].in_userspace;
+  krp_options_parse(&spec, options.data(), options.size(),
+                    kernel ? KRP_ENGINE_KERNEL : KRP_ENGINE_USER, &failure);
   RC_ASSERT(std::string(failure.cause).empty());
+}
+
+TEST(Catalogue, AsksForTheHugePagesOfTheEndsOnThisHost) {
+  Device device{.huge_pages = {.size = 2 << 20, .total = 20, .spare = 15}};
+  EXPECT_THAT(lacks_huge_pages(device, "SHM_HUGE", 16 << 20), HasSubstr("nr_hugepages=133'"));
+  EXPECT_EQ(lacks_huge_pages(device, "thp", 16 << 20), "");
+  device.loopback = false;
+  EXPECT_EQ(lacks_huge_pages(device, "hugetlb", 16 << 20), "");
+  EXPECT_THAT(lacks_huge_pages(device, "hugetlb", 128 << 20), HasSubstr("nr_hugepages=69'"));
 }
 
 RC_GTEST_PROP(Explore, ASeedAndANumberGiveOneProbe, (u64 seed, u64 number)) {

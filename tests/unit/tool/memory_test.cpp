@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "engine/user/engine.hpp"
+#include "host/sysfs.hpp"
 #include "memory/explain.hpp"
 
 namespace krping::memory {
@@ -69,6 +70,16 @@ TEST(MemoryPool, BlocksFillTheFirstGapFromTheChosenAddress) {
   EXPECT_EQ(pool.allocate(2 * page)->address(), base);
 }
 
+TEST(MemoryPool, TheOtherEndSharesTheLimitAndLeavesTheAddress) {
+  const std::uint64_t base = free_address(1 << 30);
+  Pool pool({.map_at = base, .limit = 2 * page_size()});
+  const auto other = pool.elsewhere();
+  const auto theirs = other->allocate(1);
+  const auto ours = pool.allocate(1);
+  EXPECT_EQ(ours->address(), base);
+  EXPECT_EQ(error_from([&] { other->allocate(1); }).code, ENOMEM);
+}
+
 TEST(MemoryPool, NeverMapsOverWhatIsThere) {
   Pool pool({});
   const auto block = pool.allocate(1);
@@ -107,7 +118,7 @@ TEST(MemoryFile, AnOrdinaryFileIsNeverTakenOrMade) {
   for (const std::string& name : {path, link}) {
     EXPECT_THAT(refusal_of({"file:" + name}).what(), HasSubstr("a run would overwrite it"));
   }
-  EXPECT_EQ(first_line(path), "precious");
+  EXPECT_EQ(read_value(path), "precious");
   std::filesystem::remove(link);
   std::filesystem::remove(path);
 }

@@ -21,7 +21,9 @@ class List {
   explicit List(const Device& of) : device(of) {}
 
   void run(const std::string& name, const std::string& options, const std::string& why_not = "") {
-    cases.push_back({name, options, why_not});
+    const Memory& memory = device.memory;
+    cases.push_back({name, memory.options() + options,
+                     why_not.empty() ? lacks_huge_pages(device, memory.kind, 1) : why_not});
   }
   void probe(const std::string& name, const std::string& steps, const std::string& why_not = "") {
     run(name, "probe=" + steps, why_not);
@@ -61,5 +63,6 @@ void add_key_life(List& list);
 void add_queues(List& list);
 void add_errors(List& list);
 void add_storage(List& list);
+void add_large_reads(List& list);
 
 }  // namespace krping::check

@@ -23,10 +23,7 @@ Extent Arena::take(std::uint64_t size, ibv_pd* pd, const memory::Progress& progr
   size = memory::round_up(size, memory::page_size());
   if (blocks_.empty() || blocks_.back()->size() - used_ < size) {
     auto block = pool_.allocate(size, progress);
-    if (!block->starts_zeroed()) {
-      block->register_range(pd, 0, block->size(), IBV_ACCESS_LOCAL_WRITE);
-      block->clear(progress);
-    }
+    block->claim(pd, progress);
     blocks_.push_back(std::move(block));
     used_ = 0;
   }

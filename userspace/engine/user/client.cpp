@@ -34,7 +34,7 @@ class Client : public Job {
 class Loopback : public Job {
  public:
   Loopback(Registry& registry, const krp_spec& spec, OwnedPool pool)
-      : Job(registry, spec), pool_(std::move(pool)) {
+      : Job(registry, spec), pool_(std::move(pool)), served_pool_(pool_->elsewhere()) {
     std::random_device random;
     token_ = std::uniform_int_distribution<std::uint64_t>(1)(random);
     krp_spec_split_loopback(&result_.spec, &served_.spec);
@@ -64,7 +64,7 @@ class Loopback : public Job {
     if (request.hello.token != token_ || server_ || served_.state != KRP_STATE_STARTING) {
       return KRP_HELLO_BUSY;
     }
-    server_ = listener_->serve(request, *pool_, served_, [this] {
+    server_ = listener_->serve(request, *served_pool_, served_, [this] {
       server_.reset();
       settle();
     });
@@ -82,7 +82,8 @@ class Loopback : public Job {
   }
 
   OwnedPool pool_;
-  std::uint64_t token_;  // lets in no client but ours
+  OwnedPool served_pool_;  // so that the ends do not race for map_at=
+  std::uint64_t token_;    // lets in no client but ours
   krp_result served_{};
   std::unique_ptr<Listener> listener_;
   std::unique_ptr<End> server_;

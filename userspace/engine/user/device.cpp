@@ -5,10 +5,8 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 
-#include "memory/host.hpp"
+#include "host/sysfs.hpp"
 
 namespace krping::user {
 namespace {
@@ -26,10 +24,8 @@ std::string parent_path(const Device& device) {
 
 std::string driver_name(const Device& device) {
   if (device.is_software()) return device.is_rxe() ? "rdma_rxe" : "siw";
-  std::array<char, PATH_MAX> target{};
-  const std::string link = parent_path(device) + "/driver/module";
-  if (readlink(link.c_str(), target.data(), target.size() - 1) < 0) return "unknown";
-  return basename(target.data());
+  const std::string module = link_name(parent_path(device) + "/driver/module");
+  return module.empty() ? "unknown" : module;
 }
 
 const char* transport_name(const Device& device) {
@@ -38,7 +34,7 @@ const char* transport_name(const Device& device) {
 }
 
 const char* iommu_mode(const Device& device) {
-  const std::string type = memory::first_line(parent_path(device) + "/iommu_group/type");
+  const std::string type = read_value(parent_path(device) + "/iommu_group/type");
   if (device.is_software() || type.empty()) return "none";
   return type == "identity" ? "passthrough" : "translated";
 }

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <cstring>
 
 #include "engine/user/connection.hpp"
 #include "engine/user/end.hpp"
@@ -28,7 +27,7 @@ using Srq = Handle<ibv_srq, ibv_destroy_srq>;
 
 // The data link owns the queue pair, and is closed first.
 struct Rig {
-  Handle<u8, std::free> arena;
+  std::unique_ptr<memory::Block> arena;
   memory::Pd pd;
   Cq cq;
   Srq srq;
@@ -88,18 +87,26 @@ int create(krp_probe* probe) {
       if (!rig.srq) throw call_failed("make a shared receive queue");
     }
 
-    const u64 most = krp_spec_of(probe->end)->max_mem;
-    if (most != 0 && setup.memory > most)
-      throw Error(ENOMEM,
-                  "the probe needs more memory than max_mem=", "raise the server's max_mem=");
-    rig.arena.reset(static_cast<u8*>(std::aligned_alloc(setup.chunk, setup.memory + setup.chunk)));
-    if (!rig.arena) throw std::bad_alloc();
-    u8* note = rig.arena.get() + setup.memory;
-    std::memset(note, 0, kNote);
-    rig.note.reset(ibv_reg_mr(rig.pd.get(), note, kNote, IBV_ACCESS_LOCAL_WRITE));
-    if (!rig.note) throw call_failed("register memory");
-    probe->note = {reinterpret_cast<std::uintptr_t>(note), kNote, rig.note->lkey};
-    probe->memory = rig.arena.get();
+    rig.arena = End::of(probe->end).pool().allocate(setup.memory + kNote);
+    memory::Block& arena = *rig.arena;
+    arena.claim(rig.pd.get());
+    memory::Region note =
+        arena.register_range(rig.pd.get(), setup.memory, kNote, IBV_ACCESS_LOCAL_WRITE);
+    note_path(*probe->end->result, note.path);
+    rig.note = std::move(note.mr);
+    probe->note = {arena.address() + setup.memory, kNote, rig.note->lkey};
+    probe->memory = arena.data();
+    arena.to_cpu(0, setup.memory);
+  });
+}
+
+void sync_arena(krp_probe* probe, bool for_cpu) {
+  guarded(probe->end, [=] {
+    memory::Block& arena = *rig_of(probe).arena;
+    if (for_cpu)
+      arena.to_cpu(0, probe->setup.memory);
+    else
+      arena.to_device(0, probe->setup.memory);
   });
 }
 
@@ -131,19 +138,22 @@ int map(krp_probe* probe, u32 index, u32 rights, krp_observation* seen) {
   memory::Mr& mr = rig.regions.at(index);
   if (mr) return krp_probe_cannot(probe, "maps a region anew only once it is freed");
 
-  u8* start = probe->memory + layout.base + layout.at;
-  region.addr = (layout.flags & KRP_LAYOUT_IOVA) != 0 ? krp_layout_iova(&layout)
-                                                      : reinterpret_cast<std::uintptr_t>(start);
-  if ((region.addr - reinterpret_cast<std::uintptr_t>(start)) % memory::page_size() != 0)
+  const u64 offset = layout.base + layout.at;
+  const bool own_address = (layout.flags & KRP_LAYOUT_IOVA) != 0;
+  region.addr = own_address ? krp_layout_iova(&layout) : rig.arena->address() + offset;
+  if ((region.addr - offset) % memory::page_size() != 0)
     return krp_probe_cannot(probe, "has pages too large for a region at that address");
   seen->code = KRP_CALL_ALLOC;
-  mr.reset(ibv_reg_mr_iova2(foreign ? control_of(probe).pd() : rig.pd.get(), start, layout.len,
-                            region.addr, rights));
-  if (!mr && errno == ENOMEM)
-    return krp_fail(probe->end, -ENOMEM, "raise ulimit -l", "cannot pin %u bytes", layout.len);
-  if (!mr && errno == EOPNOTSUPP)
+  ibv_pd* pd = foreign ? control_of(probe).pd() : rig.pd.get();
+  const memory::Range range{offset, layout.len, region.addr};
+  memory::Region made = rig.arena->try_range(pd, range, rights);
+  const int code = made.attempt.code();
+  if (code == ENOMEM)
+    return guarded(probe->end, [&] { throw rig.arena->refusal(pd, range, made.attempt); });
+  if (code == EOPNOTSUPP && own_address)
     return krp_probe_cannot(probe, "cannot choose a region's address");
-  if (!mr) return last_errno();
+  if (!made.mr) return code != 0 ? code : EIO;
+  mr = std::move(made.mr);
   region.lkey = mr->lkey;
   region.rkey = mr->rkey;
   seen->len = layout.len;
@@ -263,7 +273,7 @@ const krp_probe_ops& probe_ops() {
       .poll = poll,
       .to_error = to_error,
       .make = make,
-      .sync = [](krp_probe* /*probe*/, bool /*for_cpu*/) {},
+      .sync = sync_arena,
   };
   return ops;
 }

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "memory/cuda_driver.hpp"
-#include "memory/explain.hpp"
 #include "memory/mapping.hpp"
 
 namespace krping::memory {
@@ -89,19 +88,18 @@ class GpuBlock : public Block {
     gpu_.cuda.check(gpu_.cuda.synchronize(), "finish a copy");
   }
 
-  Region register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
-                        unsigned int access) override {
-    const std::uint64_t start = address() + offset;
+  Region try_range(ibv_pd* pd, const Range& range, unsigned int access) override {
+    const auto& [offset, len, iova] = range;
     Attempt attempt{.gpu = true};
     if (dmabuf_) {
-      Mr mr(ibv_reg_dmabuf_mr(pd, offset, len, start, dmabuf_.get(), static_cast<int>(access)));
+      Mr mr(ibv_reg_dmabuf_mr(pd, offset, len, iova, dmabuf_.get(), static_cast<int>(access)));
       if (mr) return {std::move(mr), "dma-buf"};
       attempt.dmabuf_errno = errno;
     }
-    Mr mr(ibv_reg_mr(pd, reinterpret_cast<void*>(start), len, access));
+    Mr mr(ibv_reg_mr_iova2(pd, reinterpret_cast<void*>(address() + offset), len, iova, access));
     if (mr) return {std::move(mr), "peer-memory"};
     attempt.pin_errno = errno;
-    throw explain(observe(pd, start, len, attempt));
+    return {.attempt = attempt};
   }
 
  private:

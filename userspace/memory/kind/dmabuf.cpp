@@ -10,7 +10,6 @@
 
 #include <array>
 
-#include "memory/explain.hpp"
 #include "memory/mapping.hpp"
 
 namespace krping::memory {
@@ -27,14 +26,10 @@ class DmabufBlock : public Mapping {
     sync(DMA_BUF_SYNC_END);
   }
 
-  Region register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len,
-                        unsigned int access) override {
-    const std::uint64_t start = address() + offset;
-    Mr mr(ibv_reg_dmabuf_mr(pd, offset, len, start, fd_.get(), static_cast<int>(access)));
-    if (!mr) {
-      const int code = errno;
-      throw explain(observe(pd, start, len, {.dmabuf_errno = code}));
-    }
+  Region try_range(ibv_pd* pd, const Range& range, unsigned int access) override {
+    const auto& [offset, len, iova] = range;
+    Mr mr(ibv_reg_dmabuf_mr(pd, offset, len, iova, fd_.get(), static_cast<int>(access)));
+    if (!mr) return {.attempt = {.dmabuf_errno = errno}};
     return {std::move(mr), "dma-buf"};
   }
 

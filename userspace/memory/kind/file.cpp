@@ -11,7 +11,7 @@
 
 #include <cstdlib>
 
-#include "memory/host.hpp"
+#include "host/sysfs.hpp"
 #include "memory/mapping.hpp"
 
 namespace krping::memory {
@@ -44,7 +44,7 @@ class DeviceFile : public Source {
     }
     is_zero_ = status.st_rdev == makedev(1, 5);
     // A DAX device maps only multiples of its alignment.
-    const std::string align = first_line(
+    const std::string align = read_value(
         fmt::format("/sys/dev/char/{}:{}/align", major(status.st_rdev), minor(status.st_rdev)));
     granule_ = std::max<std::uint64_t>(granule_, std::strtoull(align.c_str(), nullptr, 0));
   }

@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "memory/host.hpp"
+#include "host/sysfs.hpp"
 #include "memory/mapping.hpp"
 
 namespace krping::memory {
@@ -17,11 +17,11 @@ class Thp : public Source {
  public:
   Thp() {
     const std::string folder = "/sys/kernel/mm/transparent_hugepage/";
-    page_ = std::strtoull(first_line(folder + "hpage_pmd_size").c_str(), nullptr, 10);
+    page_ = std::strtoull(read_value(folder + "hpage_pmd_size").c_str(), nullptr, 10);
     if (page_ == 0) {
       throw Error(EOPNOTSUPP, "this kernel has no transparent huge pages", "use memory=hugetlb");
     }
-    if (first_line(folder + "enabled").find("[never]") != std::string::npos) {
+    if (read_value(folder + "enabled").find("[never]") != std::string::npos) {
       throw Error(EOPNOTSUPP, "transparent huge pages are switched off",
                   fmt::format("run 'echo madvise > {}enabled' as root", folder));
     }

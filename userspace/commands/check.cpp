@@ -8,7 +8,7 @@
 
 #include "check/report.hpp"
 #include "engine/engines.hpp"
-#include "run/flags.hpp"
+#include "run/plan.hpp"
 
 namespace krping {
 namespace check {
@@ -62,11 +62,43 @@ std::uint64_t number_within(const Arguments& args, const char* flag, std::uint64
                     fmt::format("give it from 1 to {}", most));
 }
 
+bool chooses_memory(const Arguments& args) { return args.has("memory") || args.has("map-at"); }
+
+krp_engine engine_of(const Arguments& args) {
+  if (!chooses_memory(args)) return chosen_engine(args);
+  if (args.has("engine") && chosen_engine(args) != KRP_ENGINE_USER)
+    throw usage_error("--memory and --map-at need the userspace engine", "drop --engine");
+  return KRP_ENGINE_USER;
+}
+
+Memory memory_of(const Arguments& args) {
+  try {
+    OptionString options("server");
+    if (const auto kind = args.text("memory")) options.add("memory", *kind);
+    if (const auto address = args.text("map-at")) options.add("map_at", *address);
+    const krp_spec spec = make_step(options.text(), KRP_ENGINE_USER).spec;
+    return {static_cast<const char*>(spec.memory), spec.map_at};
+  } catch (const Error& error) {
+    throw in_flags(error, false);
+  }
+}
+
+std::uint64_t jobs_of(const Arguments& args) {
+  // The last line of a log must be the case that was running.
+  const std::uint64_t jobs =
+      number_within(args, "jobs", args.has("log") || chooses_memory(args) ? 1 : kJobs, 32);
+  if (jobs > 1 && chooses_memory(args))
+    throw usage_error("cases that run at once would compete for --memory and --map-at",
+                      "drop --jobs");
+  return jobs;
+}
+
 Wishes wishes_of(const Arguments& args) {
   Wishes wishes{.only = args.all("only"),
                 .seed = args.number("seed"),
                 .global_key = args.has("global-key"),
-                .dangerous = args.has("dangerous")};
+                .dangerous = args.has("dangerous"),
+                .memory = memory_of(args)};
   if (const auto ms = args.milliseconds("explore")) {
     if (*ms == 0 || *ms > KRP_TIME_MAX_MS)
       throw usage_error("--explore is out of range", "give it from 0.001 seconds to a year");
@@ -79,7 +111,7 @@ Wishes wishes_of(const Arguments& args) {
                      [&](const Case& one) { return matches({glob}, one.name); }))
       throw usage_error("--only " + in_quotes(glob) + " matches no case",
                         "krpingctl check --list names them");
-  if (wishes.global_key && chosen_engine(args) != KRP_ENGINE_KERNEL)
+  if (wishes.global_key && engine_of(args) != KRP_ENGINE_KERNEL)
     throw usage_error("--global-key needs the kernel engine", "drop one of them");
   if (args.has("port") && !args.has("peer"))
     throw usage_error("--port is that of --peer", "add --peer HOST, or drop --port");
@@ -129,9 +161,13 @@ void conclude(const std::vector<Survey>& surveys, const std::optional<Expectatio
               bool interrupted, Output& out) {
   std::size_t faults = 0;
   bool tried = false;
+  std::set<std::string> reasons;
   for (const Survey& survey : surveys) {
     for (const Finding& finding : survey.findings) faults += finding.verdict == Verdict::fail;
-    for (const Result& result : survey.results) tried |= result.judgement.verdict != Verdict::skip;
+    for (const Result& result : survey.results) {
+      tried |= result.judgement.verdict != Verdict::skip;
+      reasons.insert(result.judgement.detail);
+    }
   }
   if (expected) {
     const Changes changes = expected->compare(surveys);
@@ -147,14 +183,16 @@ void conclude(const std::vector<Survey>& surveys, const std::optional<Expectatio
   }
   if (interrupted)
     throw Error(ExitCode::cannot_run, "ECANCELED", "stopped before it finished", "run it again");
-  if (!tried)
+  if (!tried) {
+    // One reason for them all, such as no huge pages, holds its own remedy.
     throw Error(ExitCode::cannot_run, "EOPNOTSUPP", "none of these cases can be tried here",
-                "--verbose gives the reason for each");
+                reasons.size() == 1 ? *reasons.begin() : "--verbose gives the reason for each");
+  }
 }
 
 void run(const Arguments& args, Output& out) {
   const Wishes wishes = wishes_of(args);
-  const krp_engine kind = chosen_engine(args);
+  const krp_engine kind = engine_of(args);
   if (args.has("list")) {
     Survey listed;
     for (const Case& one : catalogue({})) {
@@ -164,8 +202,7 @@ void run(const Arguments& args, Output& out) {
     }
     return record(out, std::vector{listed});
   }
-  // The last line of a log must be the case that was running.
-  const std::uint64_t jobs = number_within(args, "jobs", args.has("log") ? 1 : kJobs, 32);
+  const std::uint64_t jobs = jobs_of(args);
   std::optional<Expectation> expected;
   if (const auto path = args.text("expect")) expected.emplace(read_file(*path), *path);
   const std::vector<std::string> targets = prefixes(args);
@@ -178,7 +215,7 @@ void run(const Arguments& args, Output& out) {
   std::vector<Survey> surveys;
   for (const std::string& prefix : targets) {
     if (interrupts.came()) break;
-    Runner runner(*engine, {prefix, jobs, journal, interrupts,
+    Runner runner(*engine, {prefix, kind, jobs, journal, interrupts,
                             [&out](const std::string& name) { out.progress(name); }});
     const Survey& latest = surveys.emplace_back(survey(runner, wishes));
     insist_on_device(args, latest);
@@ -203,6 +240,9 @@ Command check_command() {
       .flags = {{"peer", "HOST", "Put the target on a host that runs serve --allow-probe"},
                 {"port", "N", "The peer's port (default 7174)"},
                 engine_flag(),
+                {"memory", "KIND",
+                 "Check with the user engine, in this kind of memory, as for ping"},
+                {"map-at", "ADDRESS", "Check with the user engine, with buffers at this address"},
                 {"only", "GLOB", "Run these cases, such as 'keys/*'; may repeat", true},
                 {"list", "", "Name the cases, and run none"},
                 {"global-key", "", "Also try the key that opens all memory to the other end"},
@@ -216,6 +256,7 @@ Command check_command() {
                 {"verbose", "", "List every case"}},
       .examples = {{"check mlx5_0", "The whole catalogue, by loopback"},
                    {"check rxe0 --expect before.json", "Did a patch make anything worse?"},
+                   {"check mlx5_0 --memory shm-huge --only memory", "Large READs into huge pages"},
                    {"check rxe0 --explore 60 --log probes.txt", "Look further; survive a panic"}},
       .run = check::run};
 }
