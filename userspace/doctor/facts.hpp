@@ -81,8 +81,10 @@ struct Modules {
   std::map<std::string, ModuleFile> files;  // for the running kernel; read only where it matters
   std::vector<std::string> other_kernels;   // that have our module
   bool has_headers = false;
-  std::string vendor_headers;  // the folder of a vendor's RDMA stack
-  std::string lockdown;        // empty for none
+  bool has_vendor_headers = false;  // of an RDMA stack, where our Kbuild looks for them
+  std::string dkms_source;          // ours, as NAME/VERSION; empty if there is none
+  std::string dkms_certificate;     // of the key that DKMS and make install sign with
+  std::string lockdown;             // empty for none
   bool signatures_enforced = false;
   bool loading_disabled = false;
   std::vector<std::string> trusted_keys;  // as far as this user may see

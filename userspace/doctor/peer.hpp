@@ -15,8 +15,9 @@ namespace krping::doctor {
 enum class Leg {
   loopback,  // large pings within this host
   connect,   // small pings, which fit any MTU
-  outward,   // large WRITEs
-  inward,    // large READs
+  outward,   // large WRITEs by this end
+  inward,    // large READs by this end
+  reverse,   // large pings, in which the peer READs and WRITEs this end's memory
 };
 
 struct Trial {
@@ -45,5 +46,8 @@ Findings peer_findings(const Facts& facts, const Peer& peer, const std::vector<T
 std::vector<Trial> run_trials(krp_engine engine, const Peer& peer, const Watch& watch);
 
 const char* leg_name(Leg leg);
+
+// Wrong data or a failed request, which either end may be the one to notice.
+inline bool is_damage(const Error& error) { return error.code == "EBADMSG" || error.code == "EIO"; }
 
 }  // namespace krping::doctor

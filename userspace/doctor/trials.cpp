@@ -11,16 +11,17 @@ namespace {
 // Several packets at any MTU, yet within the smallest usual limit on locked memory.
 constexpr std::string_view kLarge = "size=16K,count=2";
 
+std::string run_of(Leg leg) {
+  if (leg == Leg::connect) return "size=64,count=2";
+  if (leg == Leg::loopback || leg == Leg::reverse) return std::string(kLarge);
+  return fmt::format("bw,op={},txdepth=1,{}", leg == Leg::outward ? "write" : "read", kLarge);
+}
+
 std::string options_of(Leg leg, const Peer& peer, std::uint64_t port) {
-  const std::string common = "validate,timeout=" + peer.timeout;
-  if (leg == Leg::loopback)
-    return fmt::format("loopback,addr={},{},{}", address_text(peer.path.source), kLarge, common);
-  return fmt::format(
-      "client,addr={},port={},{},{}", address_text(peer.path.target), port,
-      leg == Leg::connect
-          ? "size=64,count=2"
-          : fmt::format("bw,op={},txdepth=1,{}", leg == Leg::outward ? "write" : "read", kLarge),
-      common);
+  const std::string ends = leg == Leg::loopback ? "loopback,addr=" + address_text(peer.path.source)
+                                                : fmt::format("client,addr={},port={}",
+                                                              address_text(peer.path.target), port);
+  return fmt::format("{},{},validate,timeout={}", ends, run_of(leg), peer.timeout);
 }
 
 }  // namespace
@@ -37,11 +38,14 @@ std::vector<Trial> run_trials(krp_engine engine, const Peer& peer, const Watch& 
     return !trials.back().outcome.error;
   };
   passes(Leg::loopback, 0);
-  for (const std::uint64_t port : peer.ports)
-    if (passes(Leg::connect, port) && !trials.back().outcome.run.result.rping) {
-      passes(Leg::outward, port);
-      passes(Leg::inward, port);
-    }
+  for (const std::uint64_t port : peer.ports) {
+    const bool small = passes(Leg::connect, port);
+    const Outcome& first = trials.back().outcome;
+    // The peer moved that data, so this end's own transfers can tell the peer from the path.
+    if (first.run.result.rping || (first.error && !is_damage(*first.error))) continue;
+    const bool outward = passes(Leg::outward, port);
+    if (passes(Leg::inward, port) && outward && small) passes(Leg::reverse, port);
+  }
   return trials;
 }
 

@@ -164,15 +164,28 @@ TEST_F(Doctor, KnowsAVendorsStackAndAnUntrustedSigner) {
       .files = {{"rdma_krping", ours},
                 {"nvme_rdma", ours},
                 {"ib_core", {.path = "/updates/dkms/ib_core.ko", .exports = {{"ib_alloc_mr", 2}}}}},
-      .vendor_headers = "/ofa",
       .signatures_enforced = true,
       .trusted_keys = {"Debian: 12"}};
   EXPECT_THAT(names(our_module_findings(host)),
               ElementsAre("error module-other-stack", "warning module-unsigned"));
-  EXPECT_THAT(our_module_findings(host).at(0).next, HasSubstr("/ofa/Module.symvers"));
+  EXPECT_THAT(our_module_findings(host).at(0).next,
+              HasSubstr("mlnx-ofed-kernel-dkms && make module"));
   EXPECT_THAT(upper_module_findings(host).at(0).next, HasSubstr("mlnx-nvme-dkms"));
   host.modules.trusted_keys.emplace_back("My key: 34");
   EXPECT_THAT(names(our_module_findings(host)), ElementsAre("error module-other-stack"));
+}
+
+TEST_F(Doctor, RebuildsTheModuleAsItWasInstalled) {
+  fs::remove_all(root_ / "sys/module/rdma_krping");
+  put("lib/modules/6.12.0/build/Makefile", "");
+  const auto fix = [&] { return our_module_findings(facts()).at(0).next; };
+  EXPECT_EQ(fix(), "make module && make install-module");
+  put("usr/src/ofa_kernel/left-behind", "");
+  EXPECT_EQ(fix(), "make OFED_DIR=none module && make OFED_DIR=none install-module");
+  fs::remove_all(root_ / "usr/src");
+  for (const std::string version : {"1.9", "1.10"})
+    put("usr/src/krping-ng-" + version + "/dkms.conf", "");
+  EXPECT_EQ(fix(), "dkms build --force krping-ng/1.10 && dkms install --force krping-ng/1.10");
 }
 
 TEST_F(Doctor, ComparesTheEndsOnce) {
@@ -187,6 +200,16 @@ TEST_F(Doctor, ComparesTheEndsOnce) {
   EXPECT_THAT(names(peer_findings(facts(), peer, {trial, trial})),
               ElementsAre("error transport-differs", "warning roce-version-differs",
                           "info firmware-differs", "info iommu-differs"));
+}
+
+TEST_F(Doctor, BlamesThePathOnlyIfNoServerGetsThrough) {
+  const Peer peer{{resolve("192.0.2.2").front(), 0, "ib0"}};
+  const Error lost(ExitCode::fault, "ETIMEDOUT", "", "");
+  std::vector<Trial> trials{{.leg = Leg::loopback},
+                            {.leg = Leg::inward, .port = 1, .outcome = {.error = lost}}};
+  EXPECT_THAT(names(peer_findings(facts(), peer, trials)), ElementsAre("error path-drops"));
+  trials.push_back({.leg = Leg::inward, .port = 2});
+  EXPECT_THAT(names(peer_findings(facts(), peer, trials)), ElementsAre("error peer-end"));
 }
 
 TEST_F(Doctor, ExplainsOnlyFailuresThatAFindingCauses) {

@@ -74,6 +74,16 @@ void read_suspects(const std::string& root, Modules& modules) {
     if (any) read(name);
 }
 
+// The newest.
+std::string dkms_source(const std::string& root) {
+  constexpr std::string_view kPrefix = "krping-ng-";
+  std::string source;
+  for (const std::string& name : list_folder(root + "/usr/src"))
+    if (name.starts_with(kPrefix) && exists(join({root, "usr/src", name, "dkms.conf"}, "/")))
+      source = "krping-ng/" + name.substr(kPrefix.size());
+  return source;
+}
+
 std::string lockdown(const std::string& root, const std::vector<std::string>& cmdline) {
   const std::string modes = read_value(root + "/sys/kernel/security/lockdown");
   for (const char* mode : {"confidentiality", "integrity"})
@@ -97,9 +107,10 @@ void gather_modules(const std::string& root, Facts& facts) {
     for (const std::string& release : list_folder(root + "/lib/modules"))
       if (installed(root, release).contains(ours)) modules.other_kernels.push_back(release);
   modules.has_headers = exists(root + "/lib/modules/" + facts.release + "/build/Makefile");
-  if (const std::string vendor = "/usr/src/ofa_kernel/default";
-      exists(root + vendor + "/Module.symvers"))
-    modules.vendor_headers = vendor;
+  modules.has_vendor_headers = exists(root + "/usr/src/ofa_kernel");
+  modules.dkms_source = dkms_source(root);
+  const std::string ubuntus = "/var/lib/shim-signed/mok/MOK.der";
+  modules.dkms_certificate = exists(root + ubuntus) ? ubuntus : "/var/lib/dkms/mok.pub";
 
   modules.lockdown = lockdown(root, facts.cmdline);
   modules.signatures_enforced =

@@ -11,8 +11,11 @@
 namespace krping::doctor {
 namespace {
 
-const std::string kInSource =
-    ". Build it in krping-ng's source folder, or do without it by --engine user";
+std::string where_to_build(const Facts& facts) {
+  return fmt::format(
+      ". Build it {}, or do without it by --engine user",
+      facts.modules.dkms_source.empty() ? "in krping-ng's source folder" : "with DKMS");
+}
 
 const ModuleFile* file_of(const Facts& facts, std::string_view name) {
   const auto found = facts.modules.files.find(std::string(name));
@@ -68,28 +71,31 @@ std::string kernel_clash(const Facts& facts, const ModuleFile& file) {
   return file.imports.empty() && release_of(file) != facts.release ? "its vermagic differs" : "";
 }
 
-std::string make_variables(const Facts& facts) {
-  const std::string& vendor = facts.modules.vendor_headers;
-  if (vendor.empty() || !has_vendor_stack(facts)) return "";
-  return fmt::format(
-      " KBUILD_EXTRA_SYMBOLS={0}/Module.symvers NOSTDINC_FLAGS='-nostdinc -I{0}/include'", vendor);
-}
+// The build takes a vendor's headers if it finds them, and DKMS signs unasked.
+std::string rebuild(const Facts& facts, bool sign = false) {
+  const Modules& modules = facts.modules;
+  const bool vendor = has_vendor_stack(facts);
+  std::vector<std::string> steps;
+  const auto as_root_step = [&](const std::string& step) {
+    steps.push_back(as_root(facts, {step}));
+  };
+  if (!modules.has_headers)
+    as_root_step(install(facts, "linux-headers-" + facts.release, "kernel-devel-" + facts.release));
+  if (vendor && !modules.has_vendor_headers)
+    as_root_step(install(facts, "mlnx-ofed-kernel-dkms", "mlnx-ofa_kernel-devel"));
 
-std::string rebuild(const Facts& facts, const std::string& before_install = "") {
-  std::string command = "make module" + make_variables(facts) + " && " + before_install +
-                        as_root(facts, {"make install-module" + make_variables(facts)});
-  if (facts.modules.has_headers) return command;
-  return as_root(facts, {install(facts, "linux-headers-" + facts.release,
-                                 "kernel-devel-" + facts.release)}) +
-         " && " + command;
-}
-
-std::string sign_and_enrol(const Facts& facts) {
-  return "{ test -f krping.key || openssl req -new -x509 -nodes -days 3650 -subj /CN=krping-ng/ "
-         "-outform DER -keyout krping.key -out krping.der; } && " +
-         rebuild(facts, shell_word("/lib/modules/" + facts.release + "/build/scripts/sign-file") +
-                            " sha256 krping.key krping.der rdma_krping.ko && ") +
-         " && " + as_root(facts, {"mokutil --import krping.der"});
+  const std::string stack = !vendor && modules.has_vendor_headers ? "OFED_DIR=none" : "";
+  if (modules.dkms_source.empty()) {
+    const std::string make = stack.empty() ? "make " : "make " + stack + " ";
+    steps.push_back(make + "module");
+    as_root_step(make + (sign ? "install-module SIGN=yes" : "install-module"));
+  } else {
+    const std::string dkms = stack.empty() ? "dkms " : "env " + stack + " dkms ";
+    as_root_step(dkms + "build --force " + shell_word(modules.dkms_source));
+    as_root_step(dkms + "install --force " + shell_word(modules.dkms_source));
+  }
+  if (sign) as_root_step("mokutil --import " + modules.dkms_certificate);
+  return join(steps, " && ");
 }
 
 std::optional<Finding> signature_finding(const Facts& facts, const ModuleFile& file) {
@@ -98,11 +104,12 @@ std::optional<Finding> signature_finding(const Facts& facts, const ModuleFile& f
   const std::string rule =
       fmt::format("this kernel loads only modules with a trusted signature ({})",
                   modules.lockdown.empty() ? "module.sig_enforce" : "lockdown=" + modules.lockdown);
-  const std::string after = kInSource + ". The key counts once it is enrolled at the next boot";
+  const std::string after =
+      where_to_build(facts) + ". The key counts once it is enrolled at the next boot";
   if (!file.is_signed)
     return Finding{"module-unsigned", Severity::error,
                    fmt::format("{}, and {} has none{}", rule, file.path, after),
-                   sign_and_enrol(facts)};
+                   rebuild(facts, true)};
   const auto names_signer = [&](const std::string& key) {
     return key.find(file.signer) != std::string::npos;
   };
@@ -112,7 +119,7 @@ std::optional<Finding> signature_finding(const Facts& facts, const ModuleFile& f
   return Finding{"module-unsigned", Severity::warning,
                  fmt::format("{}, and /proc/keys does not list '{}', who signed {}{}", rule,
                              file.signer, file.path, after),
-                 sign_and_enrol(facts)};
+                 rebuild(facts, true)};
 }
 
 std::optional<Finding> build_finding(const Facts& facts, const ModuleFile& file) {
@@ -123,17 +130,17 @@ std::optional<Finding> build_finding(const Facts& facts, const ModuleFile& file)
                                                                                 : release_of(file),
                   facts.release);
   if (!clash.empty())
-    return Finding{"module-other-kernel", Severity::error, built + ": " + clash + kInSource,
-                   rebuild(facts)};
+    return Finding{"module-other-kernel", Severity::error,
+                   built + ": " + clash + where_to_build(facts), rebuild(facts)};
   if (const std::string stack = stack_clash(facts, file); !stack.empty())
     return Finding{"module-other-stack", Severity::error,
                    fmt::format("{} was built for another RDMA stack than {}: {}{}", file.path,
                                has_vendor_stack(facts) ? "the vendor's one here" : "this kernel's",
-                               stack, kInSource),
+                               stack, where_to_build(facts)),
                    rebuild(facts)};
   if (release_of(file) == facts.release) return std::nullopt;
   return Finding{"module-other-kernel", Severity::warning,
-                 built + ", so it may not load" + kInSource, rebuild(facts)};
+                 built + ", so it may not load" + where_to_build(facts), rebuild(facts)};
 }
 
 std::string upper_fix(const Facts& facts, std::string_view name, const ModuleFile& file) {
@@ -171,13 +178,14 @@ Findings our_module_findings(const Facts& facts) {
   if (!file && modules.other_kernels.empty())
     return {{"module-missing", Severity::warning,
              fmt::format("the module rdma_krping is not installed for Linux {}{}", facts.release,
-                         kInSource),
+                         where_to_build(facts)),
              rebuild(facts)}};
   if (!file)
-    return {{"module-other-kernel", Severity::error,
-             fmt::format("the module rdma_krping is installed for {}, but this is Linux {}{}",
-                         join(modules.other_kernels, " and "), facts.release, kInSource),
-             rebuild(facts)}};
+    return {
+        {"module-other-kernel", Severity::error,
+         fmt::format("the module rdma_krping is installed for {}, but this is Linux {}{}",
+                     join(modules.other_kernels, " and "), facts.release, where_to_build(facts)),
+         rebuild(facts)}};
 
   Findings findings;
   for (const auto& finding : {build_finding(facts, *file), signature_finding(facts, *file)})

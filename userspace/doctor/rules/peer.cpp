@@ -43,15 +43,68 @@ const Trial* find(const std::vector<Trial>& trials, krp_engine engine, Leg leg,
   return nullptr;
 }
 
+// The same trial, passed with another server over the same path; or null.
+const Trial* other_server(const std::vector<Trial>& trials, const Trial& trial) {
+  for (const Trial& other : trials)
+    if (other.engine == trial.engine && other.leg == trial.leg && passed(&other)) return &other;
+  return nullptr;
+}
+
+bool own_transfers_fail(const std::vector<Trial>& trials, const Trial& trial) {
+  return std::any_of(trials.begin(), trials.end(), [&](const Trial& other) {
+    return other.engine == trial.engine && other.port == trial.port && !passed(&other) &&
+           (other.leg == Leg::outward || other.leg == Leg::inward);
+  });
+}
+
+std::string serve_on(const Peer& peer, std::uint64_t port) {
+  return on_peer(peer, fmt::format("krpingctl serve --engine user --detach --port {}", port));
+}
+
+// With the engine that the trial met there.
+std::string loopback_on(const Peer& peer, const Trial& trial) {
+  const std::string ping =
+      "krpingctl ping --loopback --size 16K " + shell_word(address_text(peer.path.target));
+  const bool user = std::string_view(trial.outcome.run.result.peer.host.engine) == "user";
+  return on_peer(peer, user ? ping + " --engine user" : "sudo " + ping);
+}
+
+// It has its port, so ours needs another.
+Finding foreign_server(const Peer& peer, std::uint64_t port) {
+  const std::uint64_t spare = port == KRP_DEFAULT_PORT ? port + 1 : KRP_DEFAULT_PORT;
+  return {
+      "peer-not-ours", Severity::info,
+      fmt::format("the server at port {} is rping or krping, which tells nothing of its end", port),
+      fmt::format("{} && krpingctl doctor {} --port {}", serve_on(peer, spare),
+                  shell_word(address_text(peer.path.target)), spare)};
+}
+
+std::optional<Finding> peer_at_fault(const Peer& peer, const std::vector<Trial>& trials,
+                                     const Trial& trial, const Error& error) {
+  const std::string host = address_text(peer.path.target);
+  const std::string engine = static_cast<const char*>(trial.outcome.run.result.peer.host.engine);
+  std::string why;
+  if (passed(find(trials, trial.engine, Leg::outward, trial.port)) &&
+      passed(find(trials, trial.engine, Leg::inward, trial.port)))
+    why = "its READs and WRITEs fail where this end's pass";
+  else if (const Trial* other = other_server(trials, trial))
+    why = fmt::format("the server at port {} passes the same trial", other->port);
+  else
+    return std::nullopt;
+  return Finding{"peer-end", Severity::error,
+                 fmt::format("the {}{}end at {} port {} is at fault, since {}: {}", engine,
+                             engine.empty() ? "" : " ", host, trial.port, why, error.what()),
+                 loopback_on(peer, trial)};
+}
+
 Finding unconnected(const Peer& peer, const Trial& trial, const Error& error) {
   const std::string host = address_text(peer.path.target);
   if (error.code == "ECONNREFUSED" &&
       std::string_view(error.what()).find("no server") != std::string_view::npos)
-    return {
-        "peer-no-server", Severity::error,
-        fmt::format("this end works and {} answers, but no server listens at port {} there", host,
-                    trial.port),
-        on_peer(peer, fmt::format("krpingctl serve --engine user --detach --port {}", trial.port))};
+    return {"peer-no-server", Severity::error,
+            fmt::format("this end works and {} answers, but no server listens at port {} there",
+                        host, trial.port),
+            serve_on(peer, trial.port)};
   if (error.code == "ECONNREFUSED" || error.code == "EPROTO")
     return {"peer-end", Severity::error,
             fmt::format("the server at {} is at fault: {}; {}", host, error.what(), error.next),
@@ -76,11 +129,10 @@ Finding blame(const Facts& facts, const Peer& peer, const std::vector<Trial>& tr
                         error.what()),
             repeat(facts, trial)};
 
-  // Where the server lacks something, it says so. Either end may be the one to notice damage.
+  // Where the server lacks something, it says so.
   const krp_failure& failure = trial.outcome.run.result.failure;
   const bool lost = error.code == "ETIMEDOUT" || error.code == "ECONNRESET";
-  const bool damaged = error.code == "EBADMSG" || error.code == "EIO";
-  if (failure.end == KRP_ROLE_SERVER && !lost && !damaged)
+  if (failure.end == KRP_ROLE_SERVER && !lost && !is_damage(error))
     return {"peer-end", Severity::error,
             fmt::format("the server at {} is at fault: {}; {}", host, error.what(), error.next),
             on_peer(peer, "krpingctl doctor")};
@@ -92,6 +144,7 @@ Finding blame(const Facts& facts, const Peer& peer, const std::vector<Trial>& tr
             repeat(facts, trial)};
   if (!has_run(trial.outcome.run.result) && trial.leg == Leg::connect)
     return unconnected(peer, trial, error);
+  if (const auto finding = peer_at_fault(peer, trials, trial, error)) return *finding;
 
   const std::string way = trial.leg == Leg::outward  ? "to"
                           : trial.leg == Leg::inward ? "from"
@@ -103,7 +156,7 @@ Finding blame(const Facts& facts, const Peer& peer, const std::vector<Trial>& tr
             "data {} {} arrives wrong, though loopback passes here. If it passes there too, the "
             "path or an adapter is at fault: {}",
             way, host, error.what()),
-        on_peer(peer, "krpingctl ping --loopback --size 16K " + shell_word(host))};
+        loopback_on(peer, trial)};
   const PortFacts* port = port_on(facts, peer.path.interface);
   const std::uint32_t headers = peer.path.target.family == AF_INET ? 28 : 48;
   return {
@@ -175,8 +228,10 @@ const char* leg_name(Leg leg) {
       return "connect";
     case Leg::outward:
       return "to-peer";
-    default:
+    case Leg::inward:
       return "from-peer";
+    default:
+      return "by-peer";
   }
 }
 
@@ -218,17 +273,14 @@ Findings peer_findings(const Facts& facts, const Peer& peer, const std::vector<T
   for (const Trial& trial : trials) {
     const krp_result& result = trial.outcome.run.result;
     if (trial.leg != Leg::loopback && result.rping && foreign.insert(trial.port).second)
-      findings.push_back(
-          {"peer-not-ours", Severity::info,
-           fmt::format("the server at port {} is rping or krping, which tells nothing of its end",
-                       trial.port),
-           on_peer(peer,
-                   fmt::format("krpingctl serve --engine user --detach --port {}", trial.port))});
+      findings.push_back(foreign_server(peer, trial.port));
 
     // An end that fails by loopback explains its other failures.
     if (!trial.outcome.error ||
         (trial.leg != Leg::loopback && !passed(find(trials, trial.engine, Leg::loopback, 0))))
       continue;
+    // Those name the direction.
+    if (trial.leg == Leg::connect && own_transfers_fail(trials, trial)) continue;
     Finding finding = blame(facts, peer, trials, trial, *trial.outcome.error);
     if (told.emplace(finding.id, trial.leg, trial.port).second || finding.id == "local-end")
       findings.push_back(std::move(finding));

@@ -15,6 +15,10 @@ namespace {
 constexpr std::uint64_t kUsualLock = 8 << 20;
 constexpr std::uint64_t kLeastLock = 1 << 20;
 
+std::string leave_cgroup(const Facts& facts) {
+  return as_root(facts, {"systemd-run --pty --shell"});
+}
+
 Finding node_finding(const Facts& facts, const Node& node, const std::string& device) {
   const std::string what = fmt::format("{}, the node of {},", node.path,
                                        device.empty() ? "the connection manager" : device);
@@ -38,7 +42,7 @@ Finding node_finding(const Facts& facts, const Node& node, const std::string& de
               what +
                   " is denied to this control group; a container needs --device /dev/infiniband, "
                   "and a service DeviceAllow=",
-              as_root(facts, {"systemd-run --pty --shell"}), device};
+              leave_cgroup(facts), device};
     default:
       return {
           "node-not-writable", Severity::error,
@@ -82,6 +86,12 @@ std::optional<Finding> device_finding(const Facts& facts, const Device& device) 
   const auto listed = facts.caller.verbs.find(device.name);
   if (listed == facts.caller.verbs.end()) return provider_finding(facts, device);
   if (listed->second == 0) return std::nullopt;
+  if (listed->second == EAGAIN)
+    return Finding{"cannot-open", Severity::error,
+                   fmt::format("libibverbs cannot open {}: this control group has used up its "
+                               "hca_handle limit in rdma.max; raise that, or work outside it",
+                               device.name),
+                   leave_cgroup(facts), device.name};
   return Finding{"cannot-open", Severity::error,
                  fmt::format("libibverbs cannot open {}: {}; its provider and its kernel driver "
                              "may come from different RDMA stacks",

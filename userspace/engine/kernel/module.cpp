@@ -3,6 +3,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "error.hpp"
 #include "host/process.hpp"
 #include "output/text.hpp"
@@ -12,24 +15,33 @@ namespace {
 
 const std::string kOrUser = ", or add --engine user, which needs no module";
 
-// modprobe's exit status is 1 whatever went wrong.
+struct LoadFailure {
+  const char* words;  // of kmod's or busybox's modprobe, whose exit status is 1 for them all
+  const char* code;
+  const char* next;
+};
+
+constexpr const char* kSign = "sign it with a key that this kernel trusts (see mokutil)";
+
+constexpr auto kLoadFailures = std::to_array<LoadFailure>({
+    {"program modprobe is not found", "ENOENT", "install the package kmod"},
+    {"not found", "ENOENT",
+     "build and install it for this kernel with 'make && sudo make install'"},
+    {"Key was rejected", "EKEYREJECTED", kSign},
+    {"key not available", "EKEYREJECTED", kSign},
+    {"not permitted", "EPERM",
+     "load it as the host's root, and check lockdown and kernel.modules_disabled"},
+    {"Cannot allocate memory", "ENOMEM", "free some memory"},
+    {"", "ENOEXEC", "rebuild it against this kernel and the RDMA stack that it runs"},
+});
+
 Error load_error(const std::string& said) {
-  const auto says = [&](const char* words) { return said.find(words) != std::string::npos; };
-  std::string code = "ENOENT";
-  std::string next = "build and install it for this kernel with 'make && sudo make install'";
-  if (says("Key was rejected") || says("key not available")) {
-    code = "EKEYREJECTED";
-    next = "sign it with a key that this kernel trusts (see mokutil)";
-  } else if (says("not permitted")) {
-    code = "EPERM";
-    next = "load it as the host's root, and check lockdown and kernel.modules_disabled";
-  } else if (!says("not found")) {
-    code = "ENOEXEC";
-    next = "rebuild it against this kernel and the RDMA stack that it runs";
-  }
-  return {ExitCode::cannot_run, code,
+  const LoadFailure& failure = *std::ranges::find_if(kLoadFailures, [&](const LoadFailure& row) {
+    return said.find(row.words) != std::string::npos;
+  });
+  return {ExitCode::cannot_run, failure.code,
           "cannot load the module rdma_krping: " + join(split(trim(said), '\n'), "; "),
-          next + kOrUser};
+          failure.next + kOrUser};
 }
 
 }  // namespace
