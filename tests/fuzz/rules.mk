@@ -9,7 +9,12 @@ FUZZED := $(patsubst kmod/portable/%.c,build/fuzz/portable/%.o,$(wildcard kmod/p
 FUZZ_HEADERS := $(wildcard kmod/portable/*.h kmod/portable/*/*.h uapi/*.h tests/fuzz/*.hpp)
 FUZZ_FLAGS := -O1 -gline-tables-only -D_GNU_SOURCE -fno-strict-aliasing \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FUZZ_ARGS := -dict=build/fuzz/words -max_len=1100 -len_control=20 -artifact_prefix=build/fuzz/
+FUZZ_LIMIT = $(if $(FUZZ_RUNS),-runs=$(FUZZ_RUNS),-max_total_time=$(FUZZ_SECONDS))
+FUZZ_ARGS = -dict=build/fuzz/words -max_len=1100 -len_control=20
+FUZZ_TEST_RUNS = 30000
+# The reader's inputs are whole documents, which are slower, and start from real ones.
+%-result: FUZZ_ARGS = -max_len=4096 -seed_inputs=@build/fuzz/samples
+%-result: FUZZ_TEST_RUNS = 3000
 
 .PHONY: fuzz test-fuzz
 
@@ -22,7 +27,17 @@ build/fuzz/portable.a: $(FUZZED)
 	@rm -f $@ && $(AR) rcs $@ $^
 
 $(FUZZERS): build/fuzz/%: tests/fuzz/%.cpp build/fuzz/portable.a
-	@clang++ -std=c++20 $(FUZZ_FLAGS) -I. -Iuserspace -o $@ $^
+	@clang++ -std=c++20 $(FUZZ_FLAGS) -I. -Iuserspace -o $@ $< $(FUZZ_MORE) build/fuzz/portable.a
+
+# Compiled as one, since nearly all of the time goes to headers.
+READER := $(wildcard userspace/report/*.cpp userspace/report/kind/*.cpp) \
+	userspace/output/table.cpp userspace/output/text.cpp userspace/error.cpp
+build/fuzz/result: FUZZ_MORE = $(READER:%=-include %) -D_GLIBCXX_ASSERTIONS -lfmt
+build/fuzz/result: $(READER) $(wildcard userspace/report/*.hpp userspace/output/*.hpp)
+
+build/fuzz/samples: tests/fuzz/seeds.py $(wildcard tests/results/*/*.json)
+	@mkdir -p $(@D)
+	@$(PYTHON) $< $@ $(filter %.json,$^)
 
 # Every word of the tables, bare and as an item, and two starts that parse.
 build/fuzz/words: kmod/portable/option_table.c kmod/portable/modes.c
@@ -31,16 +46,14 @@ build/fuzz/words: kmod/portable/option_table.c kmod/portable/modes.c
 		printf '"%s"\n' client,addr=192.0.2.1 loopback,addr=fe80::1%eth0 krpn; } >$@
 
 test: test-fuzz
+test-fuzz: $(FUZZERS:build/fuzz/%=test-fuzz-%)
+fuzz: $(FUZZERS:build/fuzz/%=fuzz-%)
 
-test-fuzz: setup-test $(FUZZERS) build/fuzz/words
-	@for fuzzer in $(FUZZERS); do \
-		$$fuzzer $(FUZZ_ARGS) -seed=7174 -runs=30000 2>$$fuzzer.log || \
-			{ tail -n 40 $$fuzzer.log; exit 1; }; \
-		echo "$$fuzzer: $$(tail -n 1 $$fuzzer.log)"; \
-	done
+test-fuzz-%: setup-test build/fuzz/% build/fuzz/words build/fuzz/samples
+	@build/fuzz/$* $(FUZZ_ARGS) -artifact_prefix=build/fuzz/ -seed=7174 -runs=$(FUZZ_TEST_RUNS) \
+		2>build/fuzz/$*.log || { tail -n 40 build/fuzz/$*.log; exit 1; }
+	@echo "build/fuzz/$*: $$(tail -n 1 build/fuzz/$*.log)"
 
-fuzz: setup-test $(FUZZERS) build/fuzz/words
-	@for fuzzer in $(FUZZERS); do \
-		mkdir -p $$fuzzer.corpus && \
-		$$fuzzer $(FUZZ_ARGS) -max_total_time=$(FUZZ_SECONDS) $$fuzzer.corpus || exit; \
-	done
+fuzz-%: setup-test build/fuzz/% build/fuzz/words build/fuzz/samples
+	@mkdir -p build/fuzz/$*.corpus
+	build/fuzz/$* $(FUZZ_ARGS) -artifact_prefix=build/fuzz/ $(FUZZ_LIMIT) build/fuzz/$*.corpus

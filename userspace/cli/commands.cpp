@@ -15,6 +15,7 @@
   ROW(devices) \
   ROW(list) \
   ROW(stop) \
+  ROW(compare) \
   ROW(report) \
   /* more go above this line */
 // clang-format on

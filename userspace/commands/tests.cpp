@@ -11,6 +11,7 @@ Error for_client(const Error& error) { return in_flags(error, false); }
 
 Plan plan_with(krp_test test, const Arguments& args, const Route& route) {
   try {
+    if (args.has("table")) return plan_modes_table(args, chosen_engine(args), route);
     return plan_client(test, args, chosen_engine(args), route);
   } catch (const Error& error) {
     throw for_client(error);
@@ -23,12 +24,12 @@ void run_test(const Arguments& args, Output& out) {
   const Thresholds thresholds = thresholds_of(args);
   const auto interval = interval_of(args);
   // With a stand-in address, so that bad usage shows before anything about this host does.
-  plan_with(test, args, {resolve("192.0.2.1").front()});
+  const SweepStyle style = style_of(args, plan_with(test, args, {resolve("192.0.2.1").front()}));
   const Plan plan = plan_with(test, args, client_route(args, find_ports()));
 
   const Interrupts interrupts;
   sweep(*make_engine(chosen_engine(args)), plan, thresholds, {out, interrupts, interval},
-        for_client);
+        for_client, style);
 }
 
 std::vector<Flag> client_flags(krp_test test) {
@@ -48,6 +49,8 @@ std::vector<Flag> client_flags(krp_test test) {
   if (test == KRP_TEST_LAT) flags.push_back({"no-poll", "", "Sleep until a completion"});
   if (test == KRP_TEST_REG) flags.push_back({"random-size", "", "Random lengths, up to --size"});
   flags.push_back(test == KRP_TEST_BW ? min_bandwidth_flag() : max_latency_flag());
+  if (test == KRP_TEST_REG) flags.push_back(modes_table_flag());
+  for (const Flag& flag : style_flags()) flags.push_back(flag);
   flags.push_back(interval_flag());
   return flags;
 }
@@ -77,6 +80,7 @@ Command bw_command() {
   return test_command<KRP_TEST_BW>(
       "Measure bandwidth; by default for 2 s a size",
       {{"bw node7 --size 64..8M", "A sweep of WRITEs"},
+       {"bw node7 --repeat 7 --json", "With its spread, for compare and report"},
        {"bw node7 --op read --reg-per-io --validate", "As storage does it, with the data checked"},
        {"bw node7 --min-bandwidth 90Gbit/s --json", "For a script"}});
 }
@@ -91,7 +95,8 @@ Command lat_command() {
 Command reg_command() {
   return test_command<KRP_TEST_REG>(
       "Measure memory registration; by default for 2 s a size",
-      {{"reg --loopback --size 4K..1M --mem-mode all", "What does each mode cost here?"},
+      {{"reg --loopback --table", "Which memory mode should I use here?"},
+       {"reg --loopback --size 4K..1M --mem-mode all", "Registrations alone, by page count"},
        {"reg --loopback --random-size --validate", "Move data through each new key"}});
 }
 

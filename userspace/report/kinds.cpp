@@ -5,8 +5,12 @@
 // clang-format off
 #define KRPING_KINDS(ROW) \
   ROW(overview) \
+  ROW(failures) \
+  ROW(runs) \
+  ROW(caveats) \
   ROW(check) \
   ROW(doctor) \
+  ROW(hosts) \
   /* more go above this line */
 // clang-format on
 

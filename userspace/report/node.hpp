@@ -15,9 +15,15 @@ namespace krping::report {
 
 // Not the JSON library's own tree, which keeps the order of keys only in quadratic time.
 struct Value {
+  struct Member;
   using List = std::vector<Value>;
-  using Members = std::vector<std::pair<std::string, Value>>;
+  using Members = std::vector<Member>;
   std::variant<std::monostate, bool, std::uint64_t, double, std::string, List, Members> held;
+};
+
+struct Value::Member {
+  std::string key;
+  Value value;
 };
 
 // A view, which must not outlive its Value. Keys that are missing or null give absent nodes.

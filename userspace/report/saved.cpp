@@ -84,7 +84,7 @@ class Builder {
   bool end_array() { return close(); }
 
   bool key(std::string& key) {
-    std::get<Value::Members>(open_.back().held).emplace_back(std::move(key), Value{});
+    std::get<Value::Members>(open_.back().held).push_back({std::move(key)});
     return true;
   }
 
@@ -100,7 +100,7 @@ class Builder {
     else if (auto* list = std::get_if<Value::List>(&open_.back().held))
       list->push_back(std::move(value));
     else
-      std::get<Value::Members>(open_.back().held).back().second = std::move(value);
+      std::get<Value::Members>(open_.back().held).back().value = std::move(value);
     return true;
   }
 

@@ -2,6 +2,7 @@
 #include "run/describe.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -49,6 +50,16 @@ void add_latencies(Row& row, const krp_result& result) {
 }
 
 }  // namespace
+
+std::uint64_t pages_of(const krp_spec& spec) {
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  return (spec.size + page - 1) / page;
+}
+
+double cpu_ns_per_byte(const krp_result& result) {
+  const double bytes = counted(result.local, KRP_CNT_BYTES);
+  return bytes > 0 ? counted(result.local, KRP_CNT_CPU_NS) / bytes : 0;
+}
 
 std::string test_name(const krp_spec& spec) {
   std::string name = krp_test_name(static_cast<krp_test>(spec.test));
@@ -125,11 +136,13 @@ Table results_table(krp_test test) {
                               {"size", Align::right, 6},
                               {"count", Align::right, 9}};
   if (test == KRP_TEST_BW) {
-    columns.insert(
-        columns.end(),
-        {{"seconds", Align::right}, {"Gbit/s", Align::right, 8}, {"messages/s", Align::right}});
+    columns.insert(columns.end(), {{"seconds", Align::right},
+                                   {"Gbit/s", Align::right, 8},
+                                   {"messages/s", Align::right},
+                                   {"CPU ns/B", Align::right}});
   } else {
-    if (test == KRP_TEST_REG) columns.push_back({"regs/s", Align::right, 8});
+    if (test == KRP_TEST_REG)
+      columns.insert(columns.end(), {{"pages", Align::right}, {"regs/s", Align::right, 8}});
     for (const char* title : {"min us", "p50 us", "p99 us", "p99.9 us", "max us"})
       columns.push_back({title, Align::right, 7});
   }
@@ -144,9 +157,11 @@ Row results_row(const Outcome& outcome) {
   const std::string rate = format_number(per_second(result, KRP_CNT_MESSAGES));
   if (result.spec.test == KRP_TEST_BW) {
     row.insert(row.end(), {fmt::format("{:.3f}", counted(result.local, KRP_CNT_ELAPSED_NS) / 1e9),
-                           format_number(bits_per_second(result) / 1e9), rate});
+                           format_number(bits_per_second(result) / 1e9), rate,
+                           format_number(cpu_ns_per_byte(result))});
   } else {
-    if (result.spec.test == KRP_TEST_REG) row.emplace_back(rate);
+    if (result.spec.test == KRP_TEST_REG)
+      row.insert(row.end(), {std::to_string(pages_of(result.spec)), rate});
     add_latencies(row, result);
   }
   row.push_back(verdict_cell(outcome.error));
@@ -156,7 +171,7 @@ Row results_row(const Outcome& outcome) {
 std::vector<std::string> footnotes(const krp_result& result) {
   std::vector<std::string> notes;
   const krp_spec& spec = result.spec;
-  if (result.latency.count != 0 && spec.test != KRP_TEST_PING)
+  if (result.latency.count != 0)
     notes.push_back(fmt::format("Times are for {}.", latency_meaning(spec)));
   if ((spec.flags & KRP_REQ_DUPLEX) != 0) notes.emplace_back("Both directions are summed.");
   if ((spec.flags & KRP_REQ_VALIDATE) != 0 && spec.test != KRP_TEST_PING)

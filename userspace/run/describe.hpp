@@ -7,6 +7,9 @@
 
 namespace krping {
 
+std::uint64_t pages_of(const krp_spec& spec);  // of this host, in one message
+double cpu_ns_per_byte(const krp_result& result);
+
 std::string test_name(const krp_spec& spec);  // "bw write"
 std::string mode_name(int mode);              // "fmr (emulated)"
 Cell verdict_cell(const std::optional<Error>& error);

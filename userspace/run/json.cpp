@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "host/address.hpp"
+#include "run/describe.hpp"
 #include "uapi/krping_wire.h"
 
 namespace krping {
@@ -80,6 +81,7 @@ void add_test(Json& json, const krp_result& result) {
   json["test"] = or_null(known, krp_test_name(static_cast<krp_test>(spec.test)));
   json["op"] = or_null(known && spec.op != KRP_OP_NONE, krp_op_name(static_cast<krp_op>(spec.op)));
   json["size"] = known ? Json(spec.size) : Json();
+  json["pages"] = known ? Json(pages_of(spec)) : Json();
   const int mode = has_run(result) ? result.local.mode : spec.mode;
   json["mem_mode"] = or_null(mode != KRP_MODE_NONE, krp_modes[mode].name);
   json["validate"] = (spec.flags & KRP_REQ_VALIDATE) != 0;
@@ -121,6 +123,7 @@ Json to_json(const Outcome& outcome) {
     json[krp_counter_name(counter)] = result.local.counter[counter];
   json["messages_per_s"] = per_second(result, KRP_CNT_MESSAGES);
   json["bits_per_s"] = bits_per_second(result);
+  json["cpu_ns_per_byte"] = cpu_ns_per_byte(result);
   if (is_listener(run))
     for (const krp_counter counter : {KRP_CNT_CLIENTS, KRP_CNT_BAD_CLIENTS})
       json[krp_counter_name(counter)] = result.local.counter[counter];

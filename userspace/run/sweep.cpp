@@ -3,89 +3,41 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "run/describe.hpp"
-#include "run/json.hpp"
+#include "run/ledger.hpp"
 
 namespace krping {
 namespace {
 
-// What is printed and recorded, as it happens.
-class Report {
- public:
-  Report(Output& out, const Plan& plan) : out_(out), alone_(plan.steps.size() == 1) {}
-
-  void add(const Outcome& outcome) {
-    record(out_, outcome);
-    const krp_result& result = outcome.run.result;
-    if (!has_run(result) && !table_) return;
-    if (!table_) {
-      out_.print(printable(headline(result)) + "\n");
-      table_ = results_table(static_cast<krp_test>(result.spec.test));
-      if (!is_lone_ping(result)) out_.print(table_->heading(out_.colour()));
-    }
-    out_.print(is_lone_ping(result) ? ping_summary(result)
-                                    : table_->line(results_row(outcome), out_.colour()));
-    for (const std::string& note : footnotes(result))
-      if (std::find(notes_.begin(), notes_.end(), note) == notes_.end()) notes_.push_back(note);
-    if (is_lone_ping(result) && !outcome.error)
-      notes_.push_back(paint("passed", Colour::green, out_.colour()));
-  }
-
-  void finish(const std::vector<Skip>& skipped) {
-    for (const Skip& skip : skipped) {
-      record(out_, skip);
-      out_.print(fmt::format("{} {}{}: {}\n", paint("skipped", Colour::yellow, out_.colour()),
-                             krp_modes[skip.mode].name,
-                             skip.size != 0 ? " from size " + format_size(skip.size) : "",
-                             printable(skip.reason)));
-    }
-    for (const std::string& note : notes_) out_.print(note + "\n");
-  }
-
- private:
-  bool is_lone_ping(const krp_result& result) const {
-    return alone_ && result.spec.test == KRP_TEST_PING;
-  }
-
-  Output& out_;
-  bool alone_;
-  std::optional<Table> table_;
-  std::vector<std::string> notes_;
-};
-
 class Sweep {
  public:
-  Sweep(const Plan& plan, Output& out) : plan_(plan), out_(out), report_(out, plan) {}
+  Sweep(const Plan& plan, Output& out, const SweepStyle& style)
+      : plan_(plan), out_(out), ledger_(out, plan, style), dropped_(plan.steps.size()) {}
 
-  bool wants(const Step& step) {
-    if (ended_) return false;
-    if (step.spec.mode != dropped_) return true;
-    if (!why_dropped_.empty())
-      skipped_.push_back({dropped_, step.spec.size, std::exchange(why_dropped_, "")});
-    return false;
-  }
+  bool has_ended() const { return ended_ || out_.broken(); }
+  bool wants(std::size_t index) const { return !has_ended() && !dropped_[index]; }
 
-  void take(const Step& step, Outcome outcome) {
-    const auto mode = static_cast<krp_mode>(step.spec.mode);
-    if (outcome.error && is_unavailable(*outcome.error, mode)) {
-      skipped_.push_back({mode, mode == last_run_ ? step.spec.size : 0, outcome.error->what()});
+  void take(std::size_t index, Outcome outcome, std::uint64_t round, const Counters& moved) {
+    const krp_spec& spec = plan_.steps[index].spec;
+    const auto mode = static_cast<krp_mode>(spec.mode);
+    if (outcome.error && round == 1 && is_unavailable(*outcome.error, mode)) {
+      skipped_.push_back({mode, mode == last_run_ ? spec.size : 0, outcome.error->what()});
       if (!unavailable_) unavailable_ = outcome.error;
-      drop(mode, "");
+      drop_from(index);
       return;
     }
     if (outcome.error && outcome.error->code == "ECONNREFUSED" && last_run_ != KRP_MODE_NONE)
       outcome.error->next =
-          "a sweep connects once for each size and mode, and a server started with --once, or "
-          "without persist, takes one run only: start it as plain krpingctl serve";
-    report_.add(outcome);
+          "a sweep connects once for each size, mode and repeat, and a server started with --once, "
+          "or without persist, takes one run only: start it as plain krpingctl serve";
+    ledger_.add(outcome, round, moved);
     if (has_run(outcome.run.result)) last_run_ = mode;
     if (!outcome.error) return;
 
     if (outcome.error->exit != ExitCode::fault) return end_with(*outcome.error);
     // Larger sizes would only fail again, maybe slowly. Another mode may well work.
-    if (outcome.error->code != "too_slow") drop(mode, "it failed at a smaller size");
+    if (outcome.error->code != "too_slow")
+      if (const std::uint64_t size = drop_from(index); size != 0)
+        skipped_.push_back({mode, size, "it failed at a smaller size"});
     fail(*outcome.error);
   }
 
@@ -95,7 +47,7 @@ class Sweep {
   }
 
   void finish() {
-    report_.finish(skipped_);
+    ledger_.finish(skipped_);
     if (error_) throw Error(*error_);
     if (last_run_ == KRP_MODE_NONE && unavailable_) throw Error(*unavailable_);
   }
@@ -106,9 +58,17 @@ class Sweep {
                                 (error.code == "EPERM" && mode == KRP_MODE_DMA_MR));
   }
 
-  void drop(krp_mode mode, const std::string& why) {
-    dropped_ = mode;
-    why_dropped_ = why;
+  // This step and the rest of its mode's. Returns the first other size among them, or 0.
+  std::uint64_t drop_from(std::size_t first) {
+    const krp_spec& failed = plan_.steps[first].spec;
+    std::uint64_t size = 0;
+    for (std::size_t i = first; i < plan_.steps.size(); i++) {
+      const krp_spec& spec = plan_.steps[i].spec;
+      if (spec.mode != failed.mode || dropped_[i]) break;
+      dropped_[i] = true;
+      if (size == 0 && spec.size != failed.size) size = spec.size;
+    }
+    return size;
   }
 
   // The first error is the command's. Later ones are told as they come.
@@ -122,11 +82,10 @@ class Sweep {
 
   const Plan& plan_;
   Output& out_;
-  Report report_;
+  Ledger ledger_;
+  std::vector<bool> dropped_;  // by step
   std::vector<Skip> skipped_ = plan_.skipped;
   krp_mode last_run_ = KRP_MODE_NONE;
-  krp_mode dropped_ = KRP_NUM_MODES;
-  std::string why_dropped_;
   std::optional<Error> error_;
   std::optional<Error> unavailable_;
   bool ended_ = false;
@@ -135,19 +94,25 @@ class Sweep {
 }  // namespace
 
 void sweep(Engine& engine, const Plan& plan, const Thresholds& thresholds, const Watch& watch,
-           const Wording& wording) {
-  Sweep state(plan, watch.out);
-  for (const Step& step : plan.steps) {
-    if (watch.out.broken() || !state.wants(step)) continue;
-    if (watch.interrupts.came()) {
-      state.end_with({ExitCode::cannot_run, "ECANCELED", "stopped before it finished",
-                      "repeat the run and let it finish"});
-      continue;
+           const Wording& wording, const SweepStyle& style) {
+  Sweep state(plan, watch.out, style);
+  CounterWatch counters(style.sysfs);
+  // Round by round, so that a drift shows as spread, and not as a difference between steps.
+  for (std::uint64_t round = 1; round <= style.repeat && !state.has_ended(); round++) {
+    if (style.repeat > 1) watch.out.note(fmt::format("round {} of {}\n", round, style.repeat));
+    for (std::size_t index = 0; index < plan.steps.size(); index++) {
+      if (!state.wants(index)) continue;
+      if (watch.interrupts.came()) {
+        state.end_with({ExitCode::cannot_run, "ECANCELED", "stopped before it finished",
+                        "repeat the run and let it finish"});
+        break;
+      }
+      counters.start();
+      Outcome outcome = outcome_of(follow(engine, plan.steps[index], watch));
+      outcome.error =
+          outcome.error ? wording(*outcome.error) : too_slow(outcome.run.result, thresholds);
+      state.take(index, outcome, round, counters.moved(outcome.run.result.local.host.device));
     }
-    Outcome outcome = outcome_of(follow(engine, step, watch));
-    outcome.error =
-        outcome.error ? wording(*outcome.error) : too_slow(outcome.run.result, thresholds);
-    state.take(step, outcome);
   }
   state.finish();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "run/follow.hpp"
+#include "run/style.hpp"
 #include "run/thresholds.hpp"
 
 namespace krping {
@@ -11,6 +12,6 @@ using Wording = std::function<Error(const Error&)>;
 
 // Throws the first fault, or else what ended the sweep early. Any error passes through `wording`.
 void sweep(Engine& engine, const Plan& plan, const Thresholds& thresholds, const Watch& watch,
-           const Wording& wording);
+           const Wording& wording, const SweepStyle& style = {});
 
 }  // namespace krping

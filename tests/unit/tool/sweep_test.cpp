@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -25,6 +26,7 @@ class ScriptedEngine : public Engine {
     result.local.counter[KRP_CNT_MESSAGES] = 10;
     result.local.counter[KRP_CNT_BYTES] = 10 * result.spec.size;
     result.local.counter[KRP_CNT_ELAPSED_NS] = 1000;
+    result.local.counter[KRP_CNT_CPU_NS] = 500;
     if (result.spec.test != KRP_TEST_BW) krp_histogram_add(&result.latency, 100);
     twist(result);
     return run.id;
@@ -66,15 +68,21 @@ class Sweeps : public testing::Test {
 
   ExitCode run(krp_test test, const std::string& flags, bool json = true) {
     const Arguments args = typed(krp_test_name(test) + flags);
-    const Plan plan = plan_client(test, args, KRP_ENGINE_KERNEL, {resolve("192.0.2.2").front()});
+    const Route route{resolve("192.0.2.2").front()};
+    const Plan plan = args.has("table") ? plan_modes_table(args, KRP_ENGINE_KERNEL, route)
+                                        : plan_client(test, args, KRP_ENGINE_KERNEL, route);
+    SweepStyle style = style_of(args, plan);
+    style.sysfs = sysfs_;
     return finish(
-        [&](const Watch& watch) { sweep(engine_, plan, thresholds_of(args), watch, same); }, json);
+        [&](const Watch& watch) { sweep(engine_, plan, thresholds_of(args), watch, same, style); },
+        json);
   }
 
   static Error same(const Error& error) { return error; }
   Json json() const { return Json::parse(out_.text()); }
 
   ScriptedEngine engine_;
+  std::string sysfs_ = testing::TempDir() + "krping-sysfs-" + std::to_string(getpid());
   Capture out_, err_;
 };
 
@@ -93,10 +101,79 @@ TEST_F(Sweeps, PrintATableWithUnits) {
       out_.text(),
       testing::EndsWith(
           "mode            peer mode         size      count  seconds    Gbit/s  messages/s  "
-          "result\n"
+          "CPU ns/B  result\n"
           "fmr             fmr               1000         10    0.000      80.0    10000000  "
-          "passed\n"
+          "  0.0500  passed\n"
           "fmr is emulated on fast registration.\n"));
+}
+
+TEST_F(Sweeps, RepeatGoesRoundByRoundAndGivesMedians) {
+  engine_.twist = [this](krp_result& result) {
+    result.local.counter[KRP_CNT_MESSAGES] = engine_.runs.size() * engine_.runs.size();
+  };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 1,2 --repeat 3"), ExitCode::passed);
+  EXPECT_EQ(json().at("runs").at(2).at("size"), 1);
+  EXPECT_EQ(json().at("runs").at(2).at("repeat"), 2);
+  EXPECT_EQ(json().at("medians").at(0).at("messages_per_s").dump(),
+            R"({"median":9000000.0,"min":1000000.0,"max":25000000.0})");
+}
+
+TEST_F(Sweeps, AStepThatFailedIsNotRepeated) {
+  engine_.twist = [this](krp_result& result) {
+    if (engine_.runs.size() == 5) fail(result, EIO, true);
+  };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 1,2,3 --repeat 4"), ExitCode::fault);
+  EXPECT_EQ(engine_.runs.size(), 3U + 2U + 1U + 1U);
+  EXPECT_EQ(json().at("skipped").size(), 1U);
+}
+
+TEST_F(Sweeps, CsvIsAloneOnStandardOutput) {
+  run(KRP_TEST_BW, " --size 1000 --mem-mode fmr --csv", false);
+  EXPECT_THAT(split(out_.text(), '\n'),
+              ElementsAre(testing::StartsWith("file,test,op,"),
+                          testing::StartsWith(",bw,write,fmr,fmr,1000,1,true,10,10000,1000,"
+                                              "10000000,80000000000,0.05,"),
+                          ""));
+  EXPECT_THAT(err_.text(), HasSubstr("emulated"));
+}
+
+TEST_F(Sweeps, TheModesTableHasTheRunsThatEachModeCan) {
+  EXPECT_EQ(run(KRP_TEST_REG, " --table --size 1M --mem-mode fast_reg,mr,rw", false),
+            ExitCode::passed);
+  std::vector<std::string> kinds;
+  for (const krping::Run& one : engine_.runs)
+    kinds.push_back(std::string(krp_test_name(static_cast<krp_test>(one.result.spec.test))) +
+                    (one.result.spec.tx_depth == 1 ? " alone" : "") +
+                    (one.options.find("reg_per_io") != std::string::npos ? " per I/O" : ""));
+  EXPECT_THAT(kinds, ElementsAre("reg", "reg alone", "bw per I/O", "bw", "bw per I/O"));
+  EXPECT_THAT(out_.text(), testing::ContainsRegex("fast_reg +10000000 +0.100 +0.100 +83886 +one"));
+  EXPECT_THAT(out_.text(), testing::ContainsRegex("mr +- +- +- +83886 +the whole run"));
+}
+
+TEST_F(Sweeps, OnlyTheErrorCountersThatRoseAreGiven) {
+  const auto set = [this](const std::string& path, const std::string& value) {
+    const std::filesystem::path file = sysfs_ + "/class/infiniband/" + path;
+    std::filesystem::create_directories(file.parent_path());
+    std::ofstream(file) << value << "\n";
+  };
+  const std::vector<std::string> rising{
+      "a/ports/1/hw_counters/packet_seq_err", "a/ports/2/hw_counters/packet_seq_err",
+      "a/ports/1/counters/VL15_dropped",      "a/hw_counters/ip4RetransSegs",
+      "a/ports/1/counters/port_xmit_data",    "a/ports/1/hw_counters/resp_cqe_flush_error",
+      "a/ports/1/hw_counters/ack_deferred",   "b/ports/1/counters/symbol_error"};
+  for (const std::string& path : rising) set(path, "5");
+  set("a/ports/1/counters/link_downed", "9");
+  set("a/ports/1/counters/port_rcv_errors", "N/A (no PMA)");
+  engine_.twist = [&](krp_result& result) {
+    result.local.host.device[0] = 'a';
+    for (const std::string& path : rising) set(path, "7");
+    set("a/ports/1/counters/link_downed", "0");
+  };
+  run(KRP_TEST_BW, " --size 1,2");
+  std::filesystem::remove_all(sysfs_);
+  EXPECT_EQ(json().at("runs").at(0).at("device_counters").dump(),
+            R"({"VL15_dropped":2,"ip4RetransSegs":2,"packet_seq_err":4})");
+  EXPECT_EQ(json().at("runs").at(1).at("device_counters").dump(), "{}");
 }
 
 TEST_F(Sweeps, AFaultEndsItsModeButNotTheOthers) {
@@ -190,7 +267,7 @@ TEST_F(Sweeps, TheManualNamesEveryKey) {
     result.failure.end = KRP_ROLE_SERVER;
     result.failure.request.opcode = KRP_WR_READ;
   };
-  run(KRP_TEST_LAT, " --mem-mode all");
+  run(KRP_TEST_LAT, " --mem-mode all --repeat 2");
   std::ifstream file(KRPING_ROOT "/docs/krpingctl.md");
   expect_documented(json(), std::string(std::istreambuf_iterator<char>(file), {}));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Draws each <canvas> from the <data> elements inside it, which report/plot.cpp wrote.
+// Draws each <canvas> from the <data> elements inside it, which kind/runs.cpp wrote.
 "use strict";
 
 (() => {
@@ -19,15 +19,16 @@
   // Each point's range, as a whisker.
   const spread = {
     id: "spread",
-    afterDatasetDraw(chart, {index}) {
-      const {ctx, scales: {x, y}} = chart;
+    afterDatasetDraw(chart, {index, meta}) {
+      const {ctx, scales: {y}} = chart;
       const set = chart.data.datasets[index];
       ctx.save();
       ctx.strokeStyle = set.borderColor;
       ctx.lineWidth = 1;
       ctx.beginPath();
-      for (const point of set.data.filter((p) => p.low < p.high)) {
-        const at = x.getPixelForValue(point.x);
+      for (const [i, point] of set.data.entries()) {
+        if (point.low === point.high) continue;
+        const at = meta.data[i].x;
         const ends = [point.low, point.high].map((value) => y.getPixelForValue(value));
         ctx.moveTo(at, ends[0]);
         ctx.lineTo(at, ends[1]);
@@ -87,13 +88,20 @@
     const points = datasets.flatMap((set) => set.data);
     const xs = extent(points.map((p) => p.x));
     const ys = extent(points.flatMap((p) => [p.low, p.high]));
-    const x = isHistogram ? decimalAxis(xs, 1.05) : logAxis(xs, 2, [1], 1.25, size);
-    const y = kind === "log" && ys[0] > 0 && ys[1] / ys[0] > 10 ? decimalAxis(ys, 1.2)
+    const isBars = !isHistogram && xs[0] === xs[1];
+    if (isBars)
+      for (const set of datasets)
+        Object.assign(set, {backgroundColor: set.borderColor + "60", barPercentage: 0.7,
+                            maxBarThickness: 90, parsing: {xAxisKey: "name"},
+                            data: set.data.map((p) => ({...p, name: size(p.x)}))});
+    const x = isHistogram ? decimalAxis(xs, 1.05)
+      : isBars ? {type: "category"} : logAxis(xs, 2, [1], 1.25, size);
+    const y = kind === "log" && !isBars && ys[0] > 0 && ys[1] / ys[0] > 10 ? decimalAxis(ys, 1.2)
       : {beginAtZero: true, suggestedMax: ys[1], ticks: {callback: digits, maxTicksLimit: 7}};
     const range = (p) => p.low < p.high ? ` (${digits(p.low)} to ${digits(p.high)})` : "";
 
     return new Chart(canvas, {
-      type: "line",
+      type: isBars ? "bar" : "line",
       data: {datasets},
       plugins: [spread],
       options: {
@@ -120,5 +128,11 @@
   Chart.defaults.borderColor = "#7a849130";
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   document.documentElement.classList.add("draws");
-  document.querySelectorAll("canvas").forEach(draw);
+
+  // A long sweep folds away hundreds of histograms, which can wait until they are wanted.
+  const drawShown = () => document.querySelectorAll("canvas").forEach((canvas) => {
+    if (!canvas.closest("details:not([open])") && !Chart.getChart(canvas)) draw(canvas);
+  });
+  document.addEventListener("toggle", drawShown, true);
+  drawShown();
 })();

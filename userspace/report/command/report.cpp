@@ -4,6 +4,8 @@
 #include "cli/command.hpp"
 #include "cli/help.hpp"
 #include "handle.hpp"
+#include "report/csv.hpp"
+#include "report/draw.hpp"
 #include "report/page.hpp"
 
 namespace krping {
@@ -36,21 +38,47 @@ void write_file(const std::string& path, const std::string& text) {
   throw system_error(err, "cannot write " + in_quotes(path), "give --output another path");
 }
 
+std::string as_page(report::Results results, Output& out) {
+  const report::Assets assets = report::built_in_assets();
+  if (assets.library.empty())
+    out.note("This krpingctl was built without Chart.js, so the page has tables but no plots.\n");
+  return report::page(results, assets, version());
+}
+
+std::string as_text(report::Results results, bool colour) {
+  std::vector<std::string> parts;
+  for (const report::Sheet& sheet : report::sheets_of(results)) {
+    std::string text = paint(sheet.title, Colour::bold, colour) +
+                       (sheet.caption.empty() ? "" : ": " + printable(sheet.caption)) + "\n" +
+                       report::draw_table(sheet, colour);
+    for (const std::string& note : sheet.notes) text += printable(note) + "\n";
+    parts.push_back(text + report::draw_picture(sheet, colour));
+  }
+  return join(parts, "\n");
+}
+
 void run_report(const Arguments& args, Output& out) {
-  const std::string output = args.text("output").value_or("-");
-  if (output != "-") protect_results(output, args.operands);
-  if (!args.has("output") && out.to_terminal() && !out.as_json())
-    throw usage_error("the page is HTML, and would fill the terminal", "add --output report.html");
+  const std::string output = args.text("output").value_or(out.to_terminal() ? "" : "-");
+  const bool is_page = !args.has("csv") && !args.has("text");
+  const bool to_file = !output.empty() && output != "-";
+  if (args.has("csv") && args.has("text"))
+    throw usage_error("--csv and --text contradict each other", "keep one of them");
+  if (to_file) protect_results(output, args.operands);
+  if (output.empty() && is_page && !out.as_json())
+    throw usage_error("the page is HTML, and would fill the terminal",
+                      "add --output report.html, or --text to see the figures here");
 
   std::vector<report::Saved> results;
   results.reserve(args.operands.size());
   for (const std::string& path : args.operands) results.push_back(report::load(path));
-  const report::Assets assets = report::built_in_assets();
-  const std::string text = report::page(results, assets, version());
-  if (assets.library.empty())
-    out.note("This krpingctl was built without Chart.js, so the page has tables but no plots.\n");
+  if (!is_page && report::measurements_of(report::records_of(results)).empty())
+    throw usage_error("--csv and --text show runs of ping, bw, lat and reg, and there are none",
+                      "leave the flag out for a page, which shows every kind of result");
+  const std::string text = is_page           ? as_page(results, out)
+                           : args.has("csv") ? report::csv(report::records_of(results))
+                                             : as_text(results, out.colour() && !to_file);
 
-  if (output == "-") {
+  if (!to_file) {
     out.print(text);
     if (out.as_json()) out.set("text", text);
   } else {
@@ -63,15 +91,19 @@ void run_report(const Arguments& args, Output& out) {
 }  // namespace
 
 Command report_command() {
-  return {.name = "report",
-          .summary = "Turn saved results into one HTML page with plots",
-          .operands = "RESULT.json...",
-          .min_operands = 1,
-          .max_operands = kMostFiles,
-          .flags = {{"output", "FILE", "Write to this file, in place of standard output"}},
-          .examples = {{"report bw.json lat.json check.json --output report.html",
-                        "A page of what those commands printed with --json"}},
-          .run = run_report};
+  return {
+      .name = "report",
+      .summary = "Turn saved results into one HTML page with plots, or into CSV",
+      .operands = "RESULT.json...",
+      .min_operands = 1,
+      .max_operands = kMostFiles,
+      .flags = {{"output", "FILE", "Write to this file, in place of standard output"},
+                {"csv", "", "A line of CSV for each run, in place of the page"},
+                {"text", "", "The runs' tables and plots for a terminal, in place of the page"}},
+      .examples = {{"report bw.json lat.json check.json --output report.html",
+                    "A page of what those commands printed with --json"},
+                   {"report bw.json --csv --output bw.csv", "For a spreadsheet"}},
+      .run = run_report};
 }
 
 }  // namespace krping

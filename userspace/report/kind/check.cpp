@@ -5,6 +5,7 @@
 #include <map>
 
 #include "report/kinds.hpp"
+#include "report/record.hpp"
 
 namespace krping::report {
 namespace {
@@ -24,7 +25,7 @@ Cell case_verdict(const Node& node) {
 struct Checked {
   std::map<std::string, std::size_t> tally;
   std::vector<Row> cases;
-  Html causes;
+  std::vector<Node> causes;
 };
 
 std::map<std::string, Checked> by_device(const Saved& result) {
@@ -36,12 +37,20 @@ std::map<std::string, Checked> by_device(const Saved& result) {
     checked.cases.push_back({one["name"].text(), verdict, one["detail"].text_or()});
   }
   for (const Node& cause : result["causes"].items())
-    all[cause["device"].text_or()].causes +=
-        notice({.verdict = case_verdict(cause["verdict"]),
-                .title = cause["cause"].text(),
-                .detail = cause["name"].text() + ": " + cause["detail"].text_or(),
-                .reproduce = cause["reproduce"].text_or()});
+    all[cause["device"].text_or()].causes.push_back(cause);
   return all;
+}
+
+Html cause_notices(const std::vector<Node>& causes, const std::string& engine) {
+  Html html;
+  for (const Node& cause : causes) {
+    const std::string options = cause["reproduce"].text_or();
+    html += notice({.verdict = case_verdict(cause["verdict"]),
+                    .title = cause["cause"].text(),
+                    .detail = cause["name"].text() + ": " + cause["detail"].text_or(),
+                    .reproduce = options.empty() ? "" : reproducer(options, engine)});
+  }
+  return html;
 }
 
 Html tally_tiles(std::map<std::string, std::size_t> tally) {
@@ -82,8 +91,8 @@ Html show_check(const Saved& result) {
   for (const Node& device : result["devices"].items()) {
     const Checked checked = std::move(devices[device["name"].text()]);
     devices.erase(device["name"].text());
-    html += tag("h3", device["name"].text()) + tally_tiles(checked.tally) + checked.causes +
-            answers(device) +
+    html += tag("h3", device["name"].text()) + tally_tiles(checked.tally) +
+            cause_notices(checked.causes, device["local"]["engine"].text_or()) + answers(device) +
             folded("All " + count_of(checked.cases.size(), "case"),
                    table_of({{"case"}, {"verdict"}, {"detail"}}, checked.cases));
   }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Each file, with its verdict.
+#include <algorithm>
+
 #include "report/kinds.hpp"
+#include "report/record.hpp"
 
 namespace krping::report {
 namespace {
@@ -13,6 +16,14 @@ std::string contents_of(const Saved& result) {
   return join(parts, ", ");
 }
 
+// Then the section of failures has it, with more.
+bool is_of_a_run(const Node& error, const Saved& result) {
+  const std::string message = error["message"].text();
+  return std::ranges::any_of(records_of(result), [&](const Record& run) {
+    return run.error && run.error->message == message;
+  });
+}
+
 }  // namespace
 
 Sections overview_sections(Results results) {
@@ -22,7 +33,7 @@ Sections overview_sections(Results results) {
     const bool ok = result["ok"].flag();
     rows.push_back({result.name(), result.command(), contents_of(result),
                     ok ? Cell("passed", Colour::green) : Cell("FAILED", Colour::red)});
-    if (const Node error = result["error"])
+    if (const Node error = result["error"]; error && !is_of_a_run(error, result))
       errors += notice({.verdict = {error["code"].text(), Colour::red},
                         .title = result.name(),
                         .detail = error["message"].text(),

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""krpingctl's figures, against what the interface and the device counted."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.one_kernel
+
+
+def result_of(guest, line):
+    return json.loads(guest.run(f"krpingctl {line} --json", check=True).out)
+
+
+def counted(guest, path):
+    return int(guest.read(f"/sys/class/{path}"))
+
+
+@pytest.mark.parametrize("engine", ("kernel", "user"))
+def test_bytes_are_those_that_crossed_the_interface(pair, provider, engine):
+    near, far = pair
+    server = far.start("exec krpingctl serve")
+    far.wait_until(lambda: b"listening on" in server.stdout + server.stderr)
+    paths = [f"net/{near.netdev(provider)}/statistics/{way}_bytes" for way in ("tx", "rx")]
+    for flags, ways in (("--op write", (1, 0)), ("--op read", (0, 1)),
+                        ("--op send --duplex", (0.5, 0.5))):
+        before = [counted(near, path) for path in paths]
+        (run,) = result_of(near, f"bw {far.addr(provider)} --engine {engine} {flags} --size 32K "
+                                 "--count 32 --tx-depth 2")["runs"]
+        moved = [counted(near, path) - was for path, was in zip(paths, before)]
+        assert run["bytes"] >= 1 << 20
+        assert run["bits_per_s"] == pytest.approx(run["bytes"] * 8e9 / run["elapsed_ns"])
+        for wire, share in zip(moved, ways):
+            # The rest is headers, acknowledgements, setting up, and any packets sent again.
+            assert share <= wire / run["bytes"] < share + 0.25, (flags, moved, run)
+    server.signal("TERM")
+    server.wait()
+
+
+def test_retries_show_as_the_devices_counters_that_moved(pair):
+    near, far = pair
+    server = far.start("exec krpingctl serve")
+    far.wait_until(lambda: b"listening on" in server.stdout + server.stderr)
+    path = f"infiniband/{near.device('rxe')}/ports/1/hw_counters/completer_retry_err"
+    before = counted(near, path)
+    client = near.start(f"exec krpingctl bw {far.addr('rxe')} --count 0 --interval 0.1 "
+                        "--timeout 60 --json")
+    near.wait_until(lambda: b" s: " in client.stderr)
+    far.freeze()
+    near.wait_until(lambda: counted(near, path) > before)
+    far.thaw()
+    client.signal("TERM")
+    (run,) = json.loads(client.wait().out)["runs"]
+    assert 0 < run["device_counters"]["completer_retry_err"] <= counted(near, path) - before
+    assert "sent_pkts" not in run["device_counters"]
+    server.signal("TERM")
+    server.wait()
+
+
+@pytest.mark.parametrize("engine, modes", [
+    ("kernel", {"fast_reg", "dma_mr", "fmr", "local_dma_lkey", "mr", "rw"}),
+    ("user", {"mr", "reg_mr"})])
+def test_the_table_of_modes_is_saved_and_shown_again(guest, engine, modes):
+    guest.run(f"krpingctl reg --loopback --engine {engine} --table --global-key --size 8K "
+              "--count 4 --json > /tmp/table.json", check=True)
+    runs = json.loads(guest.read("/tmp/table.json"))["runs"]
+    regs = {run["mem_mode"]: run["peer"]["counters"]["regs"] for run in runs if run["test"] == "bw"}
+    assert set(regs) == modes
+    assert all(regs[mode] >= 4 for mode in modes - {"mr", "dma_mr"}), regs
+    rows = [line.split() for line in
+            guest.run("krpingctl report --text - < /tmp/table.json", check=True).out.splitlines()]
+    assert {row[2] for row in rows if row[:2] == ["8K", "2"] and float(row[6]) > 0} == modes

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Is the change between two results larger than the noise?
+#pragma once
+
+#include "report/measurement.hpp"
+
+namespace krping::report {
+
+// `unknown` is a change beyond the tolerance, without the repeats that would show the noise.
+enum class Shift { same, noise, better, worse, unknown, broke, mended, both_failed };
+
+struct Change {
+  std::string name;  // "bw write fast_reg"
+  std::uint64_t size = 0;
+  const Metric* metric = nullptr;
+  std::vector<double> before, after;  // a value for each run
+  std::optional<double> ratio;        // of their geometric means
+  std::optional<Interval> interval;   // of that
+  Shift shift = Shift::same;
+};
+
+struct Comparison {
+  std::vector<Change> changes;
+  std::vector<std::string> differences;  // of the set-ups
+  std::vector<std::string> only_before, only_after;
+};
+
+// A change of up to `tolerance`, a share of the figure, counts as none.
+Comparison compare(const Saved& before, const Saved& after, double tolerance);
+
+}  // namespace krping::report

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "run/counters.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <vector>
+
+#include "host/sysfs.hpp"
+
+namespace krping {
+
+bool counts_trouble(std::string name) {
+  static constexpr std::array kWords{
+      "err",     "retr",      "drop",   "discard",  "nak",     "rnr",          "dup",
+      "timeout", "out_of_",   "exceed", "oflow",    "invalid", "mismatch",     "no_perm",
+      "missing", "link_down", "cnp",    "ecn_mark", "ecnmark", "slow_restart", "xmit_wait"};
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  // Every disconnect flushes receives, and rxe's ack_deferred has "err" in it only by spelling.
+  return !has("flush") && !has("deferred") && std::ranges::any_of(kWords, has);
+}
+
+Counters CounterWatch::read(const std::string& device) const {
+  const std::string home = class_ + device + "/", ports = home + "ports/";
+  std::vector<std::string> folders{home + "hw_counters/"};
+  for (const std::string& port : list_folder(ports))
+    for (const char* kind : {"/counters/", "/hw_counters/"}) folders.push_back(ports + port + kind);
+
+  Counters counters;
+  for (const std::string& folder : folders)
+    for (const std::string& name : list_folder(folder)) {
+      const std::string text = counts_trouble(name) ? read_value(folder + name) : "";
+      std::uint64_t value = 0;
+      if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc())
+        counters[name] += value;
+    }
+  return counters;
+}
+
+void CounterWatch::start() {
+  before_.clear();
+  for (const std::string& device : device_.empty() ? list_folder(class_) : std::vector{device_})
+    before_[device] = read(device);
+}
+
+Counters CounterWatch::moved(const std::string& device) {
+  Counters rises;
+  if (!before_.contains(device)) return rises;
+  device_ = device;
+  const Counters& before = before_.at(device);
+  for (const auto& [name, now] : read(device))
+    if (const auto was = before.find(name); was != before.end() && now > was->second)
+      rises[name] = now - was->second;
+  return rises;
+}
+
+}  // namespace krping
