@@ -13,8 +13,12 @@ FUZZ_LIMIT = $(if $(FUZZ_RUNS),-runs=$(FUZZ_RUNS),-max_total_time=$(FUZZ_SECONDS
 FUZZ_ARGS = -dict=build/fuzz/words -max_len=1100 -len_control=20
 FUZZ_TEST_RUNS = 30000
 # The reader's inputs are whole documents, which are slower, and start from real ones.
-%-result: FUZZ_ARGS = -max_len=4096 -seed_inputs=@build/fuzz/samples
-%-result: FUZZ_TEST_RUNS = 3000
+%-result: FUZZ_ARGS = -max_len=1800 -entropic=0 -seed_inputs=@build/fuzz/samples
+# Recording who made each allocation would take most of its time.
+%-result: export ASAN_OPTIONS ?= malloc_context_size=0
+%-result: FUZZ_TEST_RUNS = 5000
+# A short run would spend longer optimising than fuzzing.
+test-fuzz-result: FUZZ_FLAGS += -O0
 
 .PHONY: fuzz test-fuzz
 

@@ -24,7 +24,7 @@ def cut(value: object, items: int) -> object:
 def main(listing: str, *samples: str) -> None:
     seeds: list[str] = []
     for sample in samples:
-        for items in (1, 4):
+        for items in (1, 3):
             seeds.append(f"{listing}-{len(seeds)}")
             small = cut(json.loads(Path(sample).read_text()), items)
             Path(seeds[-1]).write_text(json.dumps(small, separators=(",", ":")))

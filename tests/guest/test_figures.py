@@ -60,13 +60,16 @@ def test_retries_show_as_the_devices_counters_that_moved(pair):
 @pytest.mark.parametrize("engine, modes", [
     ("kernel", {"fast_reg", "dma_mr", "fmr", "local_dma_lkey", "mr", "rw"}),
     ("user", {"mr", "reg_mr"})])
-def test_the_table_of_modes_is_saved_and_shown_again(guest, engine, modes):
+def test_the_table_of_modes_is_saved_and_shown_again(pair, engine, modes):
+    guest = pair[0]
     guest.run(f"krpingctl reg --loopback --engine {engine} --table --global-key --size 8K "
               "--count 4 --json > /tmp/table.json", check=True)
     runs = json.loads(guest.read("/tmp/table.json"))["runs"]
-    regs = {run["mem_mode"]: run["peer"]["counters"]["regs"] for run in runs if run["test"] == "bw"}
-    assert set(regs) == modes
-    assert all(regs[mode] >= 4 for mode in modes - {"mr", "dma_mr"}), regs
+    counts = {run["mem_mode"]: run["local"]["counters"] for run in runs if run["test"] == "bw"}
+    assert set(counts) == modes
+    for mode, count in counts.items():
+        keys = sum(count[way] for way in ("regs", "rw_ctxs", "dma_lkey_uses", "global_key_uses"))
+        assert (keys >= 4) == (mode != "mr"), (mode, count)
     rows = [line.split() for line in
             guest.run("krpingctl report --text - < /tmp/table.json", check=True).out.splitlines()]
     assert {row[2] for row in rows if row[:2] == ["8K", "2"] and float(row[6]) > 0} == modes

@@ -60,7 +60,8 @@ std::string advice_at(std::uint64_t size, const ModesAtSize& modes) {
     if (one != best && best->measured > 1 && other.max >= speed.min)
       close.push_back(one->first().mode);
   return fmt::format(
-      "At {}, {} was the fastest with a key for each I/O{}.", format_size(size), best->first().mode,
+      "At {}, {} was the fastest mode whose keys end with their I/O{}.", format_size(size),
+      best->first().mode,
       close.empty() ? "" : ", but its runs overlap those of " + join(close, " and "));
 }
 
@@ -113,7 +114,8 @@ Sheet modes_sheet(const Measurements& all) {
       {repeated ? "Figures are medians of the runs, and the spread is the range of Gbit/s."
                 : "Each figure is from one run. --repeat 5 shows which differences are noise.",
        "regs/s has many registrations in flight, and the times have one.",
-       "Gbit/s is of WRITEs, with memory exposed anew for each, except in mr."});
+       "Gbit/s is of WRITEs, each with a key of its own for its source, except in mr.",
+       "To let a peer in, local_dma_lkey and rw register as fast_reg does."});
   add_leg_plot(sheet, sizes, &Legs::io, kBandwidth, "Bandwidth with a registration for each I/O");
   add_leg_plot(sheet, sizes, &Legs::rate, kRate, "Registration rate");
   add_leg_plot(sheet, sizes, &Legs::alone, kP50, "Median time of one registration");

@@ -222,7 +222,8 @@ TEST(ModesTable, AdvisesOnlyAModeThatRevokesItsKeys) {
        at_rates({400, 510}, "fast_reg"), at_rates({100, 110}, "local_dma_lkey")},
       R"("table":true,)"));
   EXPECT_EQ(sheet.advice.at(0),
-            "At 1000, rw was the fastest with a key for each I/O, but its runs overlap those of "
+            "At 1000, rw was the fastest mode whose keys end with their I/O, but its runs overlap "
+            "those of "
             "fast_reg.");
 }
 
