@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import initramfs
 from .errors import LabError
-from .host import need_program
+from .host import BUILD, LAB, locked, need_program, run
 from .kernels import TESTED, Kernel
 from .network import Port
 
@@ -69,6 +69,15 @@ def _kvm_works(image: Path) -> bool:
     return b"Unable to mount root" in trial.stdout
 
 
+@cache
+def _clock() -> str:
+    """A guest has the host's TSC. On a busy host it can misjudge the rate tenfold, so tell it."""
+    program = BUILD / "lab/tsc"
+    with locked(program):
+        run("gcc", "-O2", "-Wall", "-Werror", "-o", program, LAB / "tsc.c")
+        return f"tsc_early_khz={int(run(program))}"
+
+
 def _nic(port: Port, wire: socket.socket | None) -> list[str]:
     device = f"virtio-net-pci,id={port.netdev},mac={port.mac},romfile="
     if not wire:
@@ -92,7 +101,8 @@ class Machine:
         command = _qemu(
             *(_KVM if _kvm_works(kernel.image) else _TCG),
             "-m", str(config.memory), "-smp", str(config.cpus),
-            "-kernel", kernel.image, "-initrd", initrd, "-append", f"{_CMDLINE} {config.cmdline}",
+            "-kernel", kernel.image, "-initrd", initrd,
+            "-append", f"{_CMDLINE} {_clock()} {config.cmdline}",
             "-chardev", "file,id=console,path=/proc/self/fd/2,append=on",
             "-serial", "chardev:console",
             "-chardev", f"socket,id=qmp,fd={their_monitor.fileno()}", "-mon", "qmp,mode=control",
