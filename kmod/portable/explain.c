@@ -171,7 +171,7 @@ static int refused(struct krp_end *end, const char *addr, const struct krp_conn_
 	switch (status->hello.kind) {
 	case KRP_HELLO_BUSY:
 		return krp_fail(end, -ECONNREFUSED,
-				"try later, or start the server with persist or a higher max_clients=",
+				"try later, or start the server with persist or a higher max_clients=; its log tells if max_runs or memory ran out",
 				"the server at %s port %llu has all the clients it takes", addr,
 				port);
 	case KRP_HELLO_DENIED:
@@ -327,7 +327,8 @@ void krp_explain_verdict(struct krp_end *end)
 	if (why == -ESHUTDOWN && (ours->err || theirs->err))
 		krp_explain_stop(end, why);
 
-	if (theirs->certainty > ours->certainty) {
+	/* A peer that gave up waiting has closed the connection, and refused nothing. */
+	if (theirs->certainty > ours->certainty || (end->collapsed && theirs->err == -ETIMEDOUT)) {
 		*ours = *theirs;
 		/* What ended the run there is, seen from here, a lost peer. */
 		if (ours->err == -ECANCELED || ours->err == -ESHUTDOWN || ours->err == -ENODEV)

@@ -7,6 +7,7 @@
 #define KRP_WAIT_DEFAULT_MS	2000
 #define KRP_RETRY_FIRST_NS	(10 * NSEC_PER_MSEC)
 #define KRP_RETRY_MOST_NS	(200 * NSEC_PER_MSEC)
+#define KRP_WITHDRAWAL_NS	(200 * NSEC_PER_MSEC)
 
 /* Beside the payload: messages, and a registration or two. */
 #define KRP_SQ_SPARE		(2 * KRP_WIRE_WINDOW)
@@ -123,6 +124,11 @@ int krp_link_connect(struct krp_link *link)
 		pause = min_t(u64, 2 * pause, KRP_RETRY_MOST_NS);
 	}
 
+	/* It has our magic, so it is not rping. */
+	if (status.hello.kind == KRP_HELLO_BAD_VERSION) {
+		status.phase = KRP_PHASE_REFUSED;
+		return krp_explain_connect(link, &status);
+	}
 	if (is_first(link) && !end->lane)
 		end->result->rping = status.hello.kind != KRP_HELLO_ACCEPT;
 	end->heard_at = krp_now();
@@ -132,16 +138,33 @@ int krp_link_connect(struct krp_link *link)
 	return 0;
 }
 
+/* Every verb fails on a request that was withdrawn, and the news of that may lag. */
+static bool client_withdrew(struct krp_link *link)
+{
+	u64 until = krp_now() + KRP_WITHDRAWAL_NS;
+	struct krp_conn_status status;
+
+	while (!has_left(link, KRP_PHASE_UP, &status) && krp_now() < until)
+		krp_engine_sleep(link->end, KRP_RETRY_FIRST_NS);
+	return status.phase > KRP_PHASE_UP && status.phase != KRP_PHASE_REMOVED;
+}
+
 int krp_link_accept(struct krp_link *link)
 {
 	struct krp_wire_hello hello = krp_hello_encode(KRP_HELLO_ACCEPT, 0);
 	struct krp_end *end = link->end;
 	int ret;
 
-	ret = krp_await(end, krp_conn_adopt(link)) ?: build(link) ?:
-	      krp_conn_accept(link, end->result->rping ? NULL : &hello);
+	ret = krp_await(end, krp_conn_adopt(link));
+	if (ret)
+		return ret;
+	ret = build(link) ?: krp_conn_accept(link, end->result->rping ? NULL : &hello);
 	link->up = !ret;
-	return ret;
+	if (ret != -EIO || !client_withdrew(link))
+		return ret;
+	krp_forget_failure(end);
+	return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, "read the client's result",
+			   "the client left before it was accepted");
 }
 
 void krp_link_close(struct krp_link *link)
