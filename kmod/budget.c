@@ -4,16 +4,38 @@
 #include <linux/sizes.h>
 
 #include "budget.h"
+#include "portable/room.h"
 
 static unsigned long max_mem_mb;
 module_param(max_mem_mb, ulong, 0644);
-MODULE_PARM_DESC(max_mem_mb, "Most MiB of buffers for all runs (0: seven eighths of RAM)");
+MODULE_PARM_DESC(max_mem_mb, "Most MiB of buffers and queues for all runs (0: seven eighths of RAM)");
 
 static atomic64_t held;
+/* Taken but not yet allocated, so the host still counts it as available. */
+static atomic64_t promised;
+
+static int show_held(char *buffer, const struct kernel_param *param)
+{
+	return sysfs_emit(buffer, "%lld\n", atomic64_read(&held));
+}
+
+static int refuse_to_set(const char *value, const struct kernel_param *param)
+{
+	return -EPERM;
+}
+
+static const struct kernel_param_ops held_ops = { .get = show_held, .set = refuse_to_set };
+module_param_cb(held_bytes, &held_ops, NULL, 0444);
+MODULE_PARM_DESC(held_bytes, "What counts against max_mem_mb now (read-only)");
 
 static u64 ram(void)
 {
 	return (u64)totalram_pages() << PAGE_SHIFT;
+}
+
+static u64 spare(void)
+{
+	return krp_room_to_spare((u64)si_mem_available() << PAGE_SHIFT, ram());
 }
 
 /* A loopback run's client is no stranger. */
@@ -26,10 +48,13 @@ static atomic64_t *clients_share(struct krp_run *run)
 
 static bool take(atomic64_t *counter, u64 bytes, u64 limit)
 {
-	if (atomic64_add_return(bytes, counter) <= limit)
-		return true;
-	atomic64_sub(bytes, counter);
-	return false;
+	s64 old = atomic64_read(counter);
+
+	do {
+		if (old + bytes > limit)
+			return false;
+	} while (!atomic64_try_cmpxchg(counter, &old, old + bytes));
+	return true;
 }
 
 static int refuse(struct krp_run *run, u64 bytes, u64 limit, const char *what, const char *next)
@@ -38,26 +63,56 @@ static int refuse(struct krp_run *run, u64 bytes, u64 limit, const char *what, c
 			bytes >> 10, limit >> 10, what);
 }
 
-int krp_budget_take(struct krp_run *run, u64 bytes)
+int krp_budget_admit(struct krp_run *run)
+{
+	if (spare() >= KRP_END_BYTES)
+		return 0;
+	return krp_failure_set(&run->result.failure, -ENOMEM,
+			       "free some memory, or wait for other runs to end",
+			       "another run needs more memory than this host can spare");
+}
+
+int krp_budget_take_queues(struct krp_run *run, u64 bytes)
 {
 	u64 limit = (u64)READ_ONCE(max_mem_mb) * SZ_1M ?: ram() - ram() / 8;
-	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
-	atomic64_t *share = clients_share(run);
+	u64 room = spare();
 
-	/* Taking the last of it would set the OOM killer on somebody else. */
-	available -= min_t(u64, available, min_t(u64, ram() / 32, SZ_256M));
-	if (bytes > available)
-		return refuse(run, bytes, available, "that this host can spare", KRP_NEXT_MEMORY);
-	if (!take(&held, bytes, limit))
-		return refuse(run, bytes, limit, "that all runs may hold",
-			      "use a smaller size=, or raise the module's max_mem_mb");
-
-	limit = run->spec.max_mem ?: ram() / 2;
-	if (!share || take(share, bytes, limit))
+	if (!take(&promised, bytes, room))
+		return refuse(run, bytes, room - min_t(u64, room, atomic64_read(&promised)),
+			      "that this host can spare", KRP_NEXT_MEMORY);
+	run->promised += bytes;
+	if (take(&held, bytes, limit))
 		return 0;
-	atomic64_sub(bytes, &held);
+	krp_budget_arrived(run, bytes);
+	return refuse(run, bytes, limit, "that all runs may hold",
+		      "use a smaller size= or txdepth=, or raise the module's max_mem_mb");
+}
+
+int krp_budget_take(struct krp_run *run, u64 bytes)
+{
+	u64 limit = run->spec.max_mem ?: ram() / 2;
+	atomic64_t *share = clients_share(run);
+	int ret = krp_budget_take_queues(run, bytes);
+
+	if (ret || !share || take(share, bytes, limit))
+		return ret;
+	krp_budget_return_queues(run, bytes);
 	return refuse(run, bytes, limit, "that the server's clients may hold",
 		      "use a smaller size=, or raise the server's max_mem=");
+}
+
+void krp_budget_arrived(struct krp_run *run, u64 bytes)
+{
+	bytes = min(bytes, run->promised);
+	run->promised -= bytes;
+	atomic64_sub(bytes, &promised);
+}
+
+void krp_budget_return_queues(struct krp_run *run, u64 bytes)
+{
+	/* An allocation that failed has left the rest of its promise. */
+	krp_budget_arrived(run, bytes);
+	atomic64_sub(bytes, &held);
 }
 
 void krp_budget_return(struct krp_run *run, u64 bytes)
@@ -66,5 +121,5 @@ void krp_budget_return(struct krp_run *run, u64 bytes)
 
 	if (share)
 		atomic64_sub(bytes, share);
-	atomic64_sub(bytes, &held);
+	krp_budget_return_queues(run, bytes);
 }

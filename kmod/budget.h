@@ -5,7 +5,16 @@
 
 #include "run.h"
 
+/* Whether the host can spare another thread and its control connection. */
+int krp_budget_admit(struct krp_run *run);
+
+/* Take before allocating, tell as the memory arrives, and return after freeing. */
 int krp_budget_take(struct krp_run *run, u64 bytes);
+void krp_budget_arrived(struct krp_run *run, u64 bytes);
 void krp_budget_return(struct krp_run *run, u64 bytes);
+
+/* Likewise for queues, which a server's max_mem= leaves out. */
+int krp_budget_take_queues(struct krp_run *run, u64 bytes);
+void krp_budget_return_queues(struct krp_run *run, u64 bytes);
 
 #endif

@@ -2,10 +2,12 @@
 /* A connection's PD, CQ and QP, from creation to teardown. */
 #include <linux/delay.h>
 
+#include "budget.h"
 #include "cm.h"
 #include "device.h"
 #include "mem/mem.h"
 #include "mem/rw.h"
+#include "portable/room.h"
 #include "trace.h"
 
 #define KRP_DRAIN_NS		(5 * NSEC_PER_SEC)
@@ -68,6 +70,16 @@ static int plan_payload(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entri
 	return krp_mode_is(spec->mode, KRP_MODE_MAPS_PER_IO) ? krp_rw_plan(conn, cap, entries) : 0;
 }
 
+/* A peer chooses the depth, and a driver's allocations do wake the OOM killer. */
+static int charge_queues(struct krp_conn *conn, u32 entries)
+{
+	u64 bytes = entries * KRP_ENTRY_BYTES;
+	int ret = krp_budget_take_queues(conn->run, bytes);
+
+	conn->charged = ret ? 0 : bytes;
+	return ret;
+}
+
 static int create_qp(struct krp_conn *conn, struct ib_qp_init_attr *attr)
 {
 	u32 wanted = attr->cap.max_inline_data;
@@ -101,7 +113,8 @@ int krp_conn_create(struct krp_link *link)
 
 	ret = krp_device_check_namespace(conn->run, dev, krp_is_client(link->end));
 	if (!ret && link->may_carry_payload)
-		ret = plan_payload(conn, &attr.cap, &entries);
+		ret = plan_payload(conn, &attr.cap, &entries) ?:
+		      charge_queues(conn, entries + attr.cap.max_recv_wr);
 	if (ret)
 		return ret;
 
@@ -125,7 +138,9 @@ int krp_conn_create(struct krp_link *link)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	return create_qp(conn, &attr);
+	ret = create_qp(conn, &attr);
+	krp_budget_arrived(conn->run, conn->charged);
+	return ret;
 }
 
 /* Never twice over, so that teardown knows whether a notification may be on its way. */
@@ -220,6 +235,7 @@ void krp_conn_destroy(struct krp_link *link)
 		ib_dealloc_pd(conn->pd);
 	krp_free(conn->send);
 	krp_free(conn->recv);
+	krp_budget_return_queues(conn->run, conn->charged);
 	/* Last: the id is what keeps the device from being removed under us. */
 	krp_cm_destroy(conn);
 }

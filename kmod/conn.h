@@ -40,6 +40,7 @@ struct krp_conn {
 	bool armed;		/* a notification is asked for, and has not come */
 	struct krp_send_slot *send;
 	struct krp_recv_slot *recv;
+	u64 charged;		/* to the budget, for the queues */
 	struct ib_wc wc[KRP_POLL_BATCH];
 
 	u8 region_shift;	/* a region holds up to 2^this bytes */

@@ -128,6 +128,10 @@ static int get(struct sk_buff *skb, struct genl_info *info)
 
 	if (IS_ERR(run))
 		return PTR_ERR(run);
+	mutex_lock(&krp_runs_lock);
+	if (run->finished)
+		run->portid = 0;
+	mutex_unlock(&krp_runs_lock);
 	ret = reply(info, run, false);
 	krp_run_put(run);
 	return ret;
@@ -273,8 +277,12 @@ static const struct genl_ops ops[] = {
 	{ .cmd = KRP_CMD_DEVICES, .dumpit = dump_devices },
 };
 
+#ifndef GENL_MCAST_CAP_SYS_ADMIN	/* older kernels have a flag only for CAP_NET_ADMIN */
+#define GENL_MCAST_CAP_SYS_ADMIN GENL_UNS_ADMIN_PERM
+#endif
+
 static const struct genl_multicast_group groups[] = {
-	{ .name = KRP_GENL_GROUP },
+	{ .name = KRP_GENL_GROUP, .flags = GENL_MCAST_CAP_SYS_ADMIN },
 };
 
 static struct genl_family family __ro_after_init = {

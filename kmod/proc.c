@@ -153,9 +153,12 @@ static int results_show(struct seq_file *m, void *unused)
 	return 0;
 }
 
-/* The hint saves formatting it all again each time the buffer doubles. */
 static int results_open(struct inode *inode, struct file *file)
 {
+	/* Results can hold kernel addresses, and a container's root passes the file's mode. */
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	/* The hint saves formatting it all again each time the buffer doubles. */
 	return single_open_size(file, results_show, NULL, KRP_HISTORY * SZ_2K);
 }
 

@@ -6,6 +6,7 @@
 #include <linux/xarray.h>
 #include <net/net_namespace.h>
 
+#include "budget.h"
 #include "netlink.h"
 #include "probe/rig.h"
 #include "report.h"
@@ -135,13 +136,24 @@ static void forget(struct krp_run *run)
 	krp_run_put(run);
 }
 
+/* A busy server's clients must not push out a result that its owner has yet to fetch. */
+static struct krp_run *least_wanted(void)
+{
+	struct krp_run *run;
+
+	list_for_each_entry(run, &krp_history, history)
+		if (!run->portid || run->parent_id || !run->work)
+			return run;
+	return list_first_entry(&krp_history, struct krp_run, history);
+}
+
 static void remember(struct krp_run *run)
 {
-	list_add_tail(&run->history, &krp_history);
 	if (remembered < KRP_HISTORY)
 		remembered++;
 	else
-		forget(list_first_entry(&krp_history, struct krp_run, history));
+		forget(least_wanted());
+	list_add_tail(&run->history, &krp_history);
 }
 
 void krp_run_finish(struct krp_run *run)
@@ -249,6 +261,7 @@ int krp_run_enter(struct krp_run *run)
 			krp_failure_set(failure, -EBUSY,
 					"wait for some to end, or raise the module's max_runs",
 					"the limit of %u runs at once is reached", most);
+		krp_budget_admit(run);
 		WRITE_ONCE(live, live + 1);
 		if (run->parent)
 			run->portid = run->parent->portid;

@@ -35,12 +35,14 @@ struct krp_run {
 
 	/* Under krp_runs_lock. @stop, @stuck and @finished may be read without. */
 	struct task_struct *task;
-	u32 portid;		/* of the netlink socket to tell, or 0 */
+	u32 portid;		/* of the netlink socket that awaits the result, or 0 */
 	bool detached;
 	int stop;		/* why; the first reason stands */
 	bool stuck;
 	bool finished;
 	struct list_head history;
+
+	u64 promised;		/* the thread's: bytes of the budget that are yet to arrive */
 
 	wait_queue_head_t wake;	/* for the thread */
 	bool woken;

@@ -13,8 +13,11 @@
  *		of them by ID, without HISTOGRAM.
  * DEVICES	A dump, with a DEVICE for each port.
  * ENDED	An event with ID and [PARENT], sent to the socket that started
- *		the run or its server, and to the group "events". Events can be
- *		lost, and anyone may listen, so the result is fetched with GET.
+ *		the run or its server, and to the group "events". Only the root of
+ *		a network namespace may join that, and hears only its runs. A
+ *		full socket loses events and reports ENOBUFS, so the result is
+ *		fetched with GET. While its socket is open, a result that has
+ *		not been fetched outlasts those that nobody awaits.
  */
 #ifndef _UAPI_KRPING_NETLINK_H
 #define _UAPI_KRPING_NETLINK_H

@@ -77,6 +77,7 @@ static int alloc_chunks(struct krp_buffer *buffer)
 			return 1;
 		sg_set_page(&buffer->chunk[index], page, chunk_len(buffer, index), 0);
 		buffer->allocated++;
+		krp_budget_arrived(buffer->conn->run, BIT(buffer->chunk_shift));
 		ret = tick(buffer, index);
 	}
 	return ret;

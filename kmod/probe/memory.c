@@ -100,6 +100,7 @@ int krp_rig_memory_create(struct krp_probe *probe)
 	probe->note = (struct krp_probe_sge){ rig->note.addr, NOTE_BYTES, rig->pd->local_dma_lkey };
 	while (!ret && rig->chunks < chunks)
 		ret = add_chunk(probe, rig->chunks++) ?: krp_tick(probe->end);
+	krp_budget_arrived(rig->run, rig->charged);
 	ret = ret ?: map_for_cpu(probe);
 	if (!ret)
 		krp_rig_sync(probe, true);

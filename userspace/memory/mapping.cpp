@@ -4,13 +4,10 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include "memory/host.hpp"
-
 namespace krping::memory {
 namespace {
 
 constexpr std::uint64_t kMiB = 1 << 20;
-constexpr const char* kNextMemory = "free some memory, or use a smaller size= or txdepth=";
 
 void* map_exactly(const Place& place, int protection, int flags, int fd, std::uint64_t offset) {
   void* wanted = reinterpret_cast<void*>(place.address);
@@ -52,19 +49,7 @@ void* map(const Place& place, int flags, int fd, std::uint64_t offset) {
   return map_exactly(place, PROT_READ | PROT_WRITE, flags, fd, offset);
 }
 
-void check_available(std::uint64_t size) {
-  if (size < kMiB) return;
-  const auto available = proc_number("/proc/meminfo", "MemAvailable");
-  if (available && size > *available) {
-    throw Error(ENOMEM,
-                fmt::format("a buffer of {} is more than the {} of memory that is available",
-                            format_size(size), format_size(*available / kMiB * kMiB)),
-                kNextMemory);
-  }
-}
-
 std::unique_ptr<Mapping> map_anonymous(const Place& place, std::uint64_t alignment) {
-  check_available(place.size);
   const std::uint64_t slack = place.address != 0 ? 0 : alignment - page_size();
   auto* start = static_cast<std::uint8_t*>(
       map({place.size + slack, 0, place.address}, MAP_PRIVATE | MAP_ANONYMOUS));

@@ -2,6 +2,7 @@
 // A block that is one mmap(), as most kinds are.
 #pragma once
 
+#include "memory/promise.hpp"
 #include "memory/source.hpp"
 
 namespace krping::memory {
@@ -31,7 +32,5 @@ void* map(const Place& place, int flags, int fd = -1, std::uint64_t offset = 0);
 std::unique_ptr<Mapping> map_anonymous(const Place& place, std::uint64_t alignment);
 // Throws unless `place` can have its address.
 void check_address(const Place& place);
-// Pinned pages cannot be reclaimed, so asking for too many would wake the OOM killer.
-void check_available(std::uint64_t size);
 
 }  // namespace krping::memory

@@ -104,7 +104,7 @@ TEST(MemoryPool, AnInterruptedAllocationGivesItsRoomBack) {
 }
 
 TEST(MemoryPool, MoreThanTheHostHasIsRefusedUntouched) {
-  EXPECT_THAT(error_from([] { Pool({}).allocate(1ULL << 46); }).what(), HasSubstr("available"));
+  EXPECT_THAT(error_from([] { Pool({}).allocate(1ULL << 46); }).what(), HasSubstr("can spare"));
 }
 
 TEST(MemoryFile, AnOrdinaryFileIsNeverTakenOrMade) {

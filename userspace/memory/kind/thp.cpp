@@ -30,6 +30,7 @@ class Thp : public Source {
   std::uint64_t granule() const override { return page_; }
 
   std::unique_ptr<Block> allocate(const Place& place, const Progress& progress) override {
+    const Promise promise(place.size);
     auto mapping = map_anonymous(place, page_);
     madvise(mapping->data(), place.size, MADV_HUGEPAGE);
     mapping->populate(progress);

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Refuses what the host cannot spare. Pinned memory cannot be reclaimed, so overcommitting it
+// ends with the OOM killer.
+#pragma once
+
+#include <cstdint>
+
+extern "C" {
+#include "../../kmod/portable/room.h"
+}
+
+namespace krping::memory {
+
+constexpr const char* kNextMemory = "free some memory, or use a smaller size= or txdepth=";
+
+// Hold one while allocating: until then the host still counts the bytes as available.
+class Promise {
+ public:
+  explicit Promise(std::uint64_t bytes);
+  Promise(const Promise&) = delete;
+  Promise& operator=(const Promise&) = delete;
+  ~Promise();
+
+ private:
+  const std::uint64_t bytes_;
+};
+
+}  // namespace krping::memory
