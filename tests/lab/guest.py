@@ -92,9 +92,13 @@ class Guest:
             raise
         return _checked(command, result) if check else result
 
+    def start_put(self, path: str, data: bytes) -> Job:
+        """Starts a write that may block. This is much quicker than a shell's."""
+        return self._channel.start("P", path.encode() + b"\0" + data, f"write {path}")
+
     def put(self, path: str, data: bytes) -> None:
-        what = f"write {path}"
-        _checked(what, self._channel.start("P", path.encode() + b"\0" + data, what).wait())
+        job = self.start_put(path, data)
+        _checked(job.what, job.wait())
 
     def read(self, path: str) -> str:
         """A file's text. This is much quicker than running cat."""
@@ -105,13 +109,19 @@ class Guest:
         """Those that are still running."""
         return self._channel.jobs()
 
-    def wait_until(self, done: Callable[[], object], timeout: float = TIMEOUT) -> None:
-        """Polls until `done` returns something true."""
-        deadline = time.monotonic() + timeout
-        while not done():
+    def wait_until(self, done: Callable[[], object], timeout: float = TIMEOUT) -> object:
+        """Polls until `done` returns something true, and returns that."""
+        deadline, pause = time.monotonic() + timeout, 0.02
+        while not (found := done()):
             if time.monotonic() > deadline:
                 raise CommandTimeout(f"{self.name} did not reach the awaited state in {timeout} s")
-            time.sleep(0.1)
+            time.sleep(pause)
+            pause = min(2 * pause, 0.1)
+        return found
+
+    def await_output(self, done: Callable[[], object], timeout: float = TIMEOUT) -> bool:
+        """Waits, without polling, for a condition on the jobs' output or status."""
+        return self._channel.wait_until(lambda: bool(done()), timeout)
 
     def results(self) -> list[dict[str, str]]:
         """The finished runs, oldest first."""
