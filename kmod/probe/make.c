@@ -76,6 +76,7 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 			krp_budget_return(rig->run, each);
 			ret = krp_rig_errno(PTR_ERR(mr));
 		} else {
+			krp_budget_arrived(rig->run, each);
 			mrs[made++] = mr;
 			ret = made % 64 ? 0 : krp_tick(probe->end);
 		}

@@ -5,11 +5,10 @@ import os
 import re
 from typing import NamedTuple
 
-from lab.channel import Result
-from lab.errors import CommandFailed
 from procfs import errno_of, held
 
 WHOLE = bool(os.environ.get("WHOLE"))  # asks for the long form of a test
+PARAMETERS = "/sys/module/rdma_krping/parameters"
 PING = "ping,size=5000,count=2,validate"
 RW = "bw,op=read,mem_mode=rw,size=5000,count=3,txdepth=2,validate"
 PROBE = "probe=setup:srq/reg:a:len=200K/reg:x:len=64:foreign/reg:y:len=64/send:a:y/make:what=mrs"
@@ -26,11 +25,8 @@ class Ending(NamedTuple):
 
 def attempt(guest, options):
     """One run, whose log line must agree with its write and give a next step."""
-    mark, error = guest.mark_log(), None
-    try:
-        guest.put("/proc/krping", options.encode())
-    except CommandFailed as failure:
-        error = errno_of(Result(1, "", str(failure)))
+    mark = guest.mark_log()
+    error = errno_of(guest.start_put("/proc/krping", options.encode()).wait(300))
     lines = re.findall(r"^krping: run \d+ (.*)", guest.log_since(mark), re.M)
     # Without memory for a run there is nothing to log, and the errno says it all.
     if not lines and error == "ENOMEM":
@@ -50,16 +46,7 @@ def must_pass(guest, provider, options):
     return ending
 
 
-def within_2_mib(guest, options):
-    limit = "/sys/module/rdma_krping/parameters/max_mem_mb"
-    guest.put(limit, b"2")
-    ending = attempt(guest, loopback(guest, "siw", options))
-    guest.put(limit, b"0")
-    return ending
-
-
 def check_unharmed(guest, provider):
     assert held(guest) == []
-    # The two ends' buffers fit only if not one byte is still charged to the module's budget.
-    assert not within_2_mib(guest, "bw,mem_mode=dma_mr,size=1M,txdepth=1,count=1").error
+    assert guest.read(f"{PARAMETERS}/held_bytes") == "0\n"
     must_pass(guest, provider, PING)

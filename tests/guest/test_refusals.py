@@ -7,7 +7,7 @@ import re
 import pytest
 
 from lab.faults import VERBS
-from quick import PING, PROBE, VARIED, WHOLE, attempt, check_unharmed, loopback, within_2_mib
+from quick import PARAMETERS, PING, PROBE, VARIED, WHOLE, attempt, check_unharmed, loopback
 
 IWARP_ONLY = {"listen", "connect", "accept"}
 # A run does without these: it assumes the device's defaults, or polls on a timer.
@@ -53,7 +53,10 @@ def test_each_verb_may_fail(guest, provider, faults, options):
 
 @pytest.mark.one_kernel
 def test_a_probes_regions_count_against_the_budget(guest):
-    ending = within_2_mib(guest, "probe=make:what=mrs:n=1000:pages=256")
-    assert ending.error == "ENOMEM" and "max_mem_mb" in ending.line
-    assert within_2_mib(guest, "bw,mem_mode=dma_mr,size=1025K,txdepth=1,count=1").error
+    guest.put(f"{PARAMETERS}/max_mem_mb", b"4")
+    few, many = (attempt(guest, loopback(guest, "siw", f"probe=make:what=mrs:n={count}:pages=256"))
+                 for count in (10, 1000))
+    guest.put(f"{PARAMETERS}/max_mem_mb", b"0")
+    assert not few.error
+    assert many.error == "ENOMEM" and "max_mem_mb" in many.line
     check_unharmed(guest, "siw")
