@@ -72,4 +72,4 @@ def test_the_table_of_modes_is_saved_and_shown_again(pair, engine, modes):
         assert (keys >= 4) == (mode != "mr"), (mode, count)
     rows = [line.split() for line in
             guest.run("krpingctl report --text - < /tmp/table.json", check=True).out.splitlines()]
-    assert {row[2] for row in rows if row[:2] == ["8K", "2"] and float(row[6]) > 0} == modes
+    assert {row[2] for row in rows if row[:2] == ["8K", "2"] and row[6] != "-"} == modes
