@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Writes a check as JSON, and reads one back. docs/check.md lists the keys.
-#include <fmt/core.h>
-
+// A check as JSON. docs/check.md lists the keys.
 #include <nlohmann/json.hpp>
 
 #include "check/report.hpp"
@@ -39,11 +37,6 @@ Json device_json(const Survey& survey) {
   json["seconds"] = survey.seconds;
   json["summary"] = summary(survey, false);
   return json;
-}
-
-std::string text_at(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
 }  // namespace
@@ -84,57 +77,6 @@ void record(Output& out, const Changes& changes) {
     }
     out.json()[key] = all;
   }
-}
-
-Expectation::Expectation(const std::string& text, const std::string& source) {
-  const auto bad = [&](const std::string& why) {
-    return usage_error(fmt::format("{} {}", in_quotes(source), why),
-                       "make it with: krpingctl check --json > FILE");
-  };
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    throw bad("is saved as UTF-16, and must be UTF-8");
-  Json json;
-  try {
-    // Copying and freeing a value recurse as deep as it nests.
-    json = Json::parse(text, [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      if (depth > 32) throw bad("nests deeper than any result");
-      return true;
-    });
-  } catch (const Json::parse_error& error) {
-    throw bad(fmt::format("is not JSON, or is cut short, at byte {}", error.byte));
-  } catch (const Json::exception&) {
-    throw bad("holds a number that is out of range");
-  }
-  const auto cases = json.find("cases");
-  if (cases == json.end() || !cases->is_array() || cases->empty())
-    throw bad("holds no cases of a check");
-  for (const Json& one : *cases) {
-    const std::string name = text_at(one, "name");
-    const auto verdict = verdict_named(text_at(one, "verdict"));
-    if (name.empty() || !verdict)
-      throw bad("has a case without a name, or a verdict of pass, fail, skip or note");
-    by_device_[text_at(one, "device")][name] = *verdict;
-  }
-}
-
-Changes Expectation::compare(const std::vector<Survey>& surveys) const {
-  Changes changes;
-  for (const Survey& survey : surveys) {
-    // One device's verdicts serve for another, as names change between hosts.
-    auto known = by_device_.find(survey.name());
-    if (by_device_.size() == 1) known = by_device_.begin();
-    for (const Result& result : survey.results) {
-      Change change{survey.name(), result.name, std::nullopt, result.judgement.verdict};
-      if (known != by_device_.end() && known->second.contains(result.name))
-        change.before = known->second.at(result.name);
-      const Verdict before = change.before.value_or(Verdict::skip);
-      if (change.now > before)
-        changes.worse.push_back(change);
-      else if (change.before && change.now < before && change.now != Verdict::skip)
-        changes.better.push_back(change);
-    }
-  }
-  return changes;
 }
 
 }  // namespace krping::check

@@ -14,21 +14,7 @@ namespace krping {
 namespace check {
 namespace {
 
-constexpr std::size_t kExpectationMax = 16 << 20;
 constexpr std::uint64_t kJobs = 4;
-
-std::string read_file(const std::string& path) {
-  const memory::Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<char, 65536> buffer{};
-  ssize_t len = fd ? 1 : -1;
-  while (len > 0 && text.size() <= kExpectationMax)
-    if ((len = read(fd.get(), buffer.data(), buffer.size())) > 0) text.append(buffer.data(), len);
-  if (len == 0) return text;
-  throw usage_error(len < 0 ? system_error(errno, "cannot read " + in_quotes(path), "").what()
-                            : in_quotes(path) + " is over the 16M that a result can be",
-                    "give --expect the output of krpingctl check --json");
-}
 
 // Opened before the check, so that a bad path costs no time, but emptied only after it.
 class Report {
@@ -204,7 +190,7 @@ void run(const Arguments& args, Output& out) {
   }
   const std::uint64_t jobs = jobs_of(args);
   std::optional<Expectation> expected;
-  if (const auto path = args.text("expect")) expected.emplace(read_file(*path), *path);
+  if (const auto path = args.text("expect")) expected.emplace(report::load(*path));
   const std::vector<std::string> targets = prefixes(args);
   const std::unique_ptr<Engine> engine = make_engine(kind);
   const Journal journal = args.has("log") ? Journal(args.all("log").front()) : Journal();

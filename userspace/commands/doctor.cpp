@@ -119,7 +119,7 @@ Findings examine_peer(const Facts& facts, const Peer& peer, Output& out) {
   return findings;
 }
 
-void report(const Findings& findings, Output& out) {
+void show_findings(const Findings& findings, Output& out) {
   std::array<std::size_t, kSeverities.size()> counts{};
   for (const Finding& finding : findings) {
     const auto index = static_cast<std::size_t>(finding.severity);
@@ -161,7 +161,7 @@ void run_doctor(const Arguments& args, Output& out) {
     }
     sort_gravest_first(findings);
   }
-  report(findings, out);
+  show_findings(findings, out);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ std::string run_of(Leg leg) {
 
 std::string options_of(Leg leg, const Peer& peer, std::uint64_t port) {
   const std::string ends = leg == Leg::loopback ? "loopback,addr=" + address_text(peer.path.source)
-                                                : fmt::format("client,addr={},port={}",
+                                                : fmt::format("client,addr={},port={},wait=0.5",
                                                               address_text(peer.path.target), port);
   return fmt::format("{},{},validate,timeout={}", ends, run_of(leg), peer.timeout);
 }

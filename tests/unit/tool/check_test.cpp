@@ -323,10 +323,9 @@ TEST(Findings, OneCauseIsOneFindingAndTheReachIsNamed) {
 
 TEST(Expectation, TellsWorseFromBetter) {
   const Expectation expected(
-      "\xef\xbb\xbf{\"cases\":[\r\n"
-      R"({"name":"a","verdict":"pass"},{"name":"b","verdict":"fail"},)"
-      R"({"name":"c","verdict":"fail"},{"name":"d","verdict":"fail"}]})",
-      "file");
+      report::Saved("file", R"({"schema":1,"cases":[)"
+                            R"({"name":"a","verdict":"pass"},{"name":"b","verdict":"fail"},)"
+                            R"({"name":"c","verdict":"fail"},{"name":"d","verdict":"fail"}]})"));
   Survey survey;
   survey.results = {result_of("a", Verdict::note), result_of("b", Verdict::pass),
                     result_of("c", Verdict::fail), result_of("d", Verdict::skip),
@@ -337,11 +336,11 @@ TEST(Expectation, TellsWorseFromBetter) {
 }
 
 TEST(Expectation, ADamagedFileIsAUsageError) {
-  for (const std::string& text : std::vector<std::string>{
-           "", "[]", "3", R"({"cases":[{"name":"a")", R"({"cases":[]})", R"({"cases":[7]})",
-           "1e999", R"({"cases":[{"name":"a","verdict":"ok"}]})", "\xff\xfe{",
-           std::string(100000, '[')})
-    EXPECT_EQ(error_from([&] { Expectation(text, "file"); }).exit, ExitCode::usage);
+  for (const std::string cases : {"null", "[]", "[7]", R"([{"name":"a"}])",
+                                  R"([{"verdict":"pass"}])", R"([{"name":"a","verdict":"ok"}])"}) {
+    const report::Saved saved("file", R"({"schema":1,"cases":)" + cases + "}");
+    EXPECT_EQ(error_from([&] { Expectation{saved}; }).exit, ExitCode::usage) << cases;
+  }
 }
 
 TEST(Junit, KeepsAPeersTextAsText) {
