@@ -45,10 +45,11 @@ Html cause_notices(const std::vector<Node>& causes, const std::string& engine) {
   Html html;
   for (const Node& cause : causes) {
     const std::string options = cause["reproduce"].text_or();
-    html += notice({.verdict = case_verdict(cause["verdict"]),
-                    .title = cause["cause"].text(),
-                    .detail = cause["name"].text() + ": " + cause["detail"].text_or(),
-                    .reproduce = options.empty() ? "" : reproducer(options, engine)});
+    html += notice(
+        {.verdict = case_verdict(cause["verdict"]),
+         .title = cause["cause"].text(),
+         .detail = cause["name"].text() + ": " + cause["detail"].text_or(),
+         .reproduce = options.empty() ? "" : reproducer(options, cause["engine"].text_or(engine))});
   }
   return html;
 }
