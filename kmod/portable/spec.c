@@ -83,12 +83,14 @@ static int check_engine(enum krp_mode mode, enum krp_engine engine, struct krp_f
 			       krp_modes[mode].elsewhere);
 }
 
-/* Only a ping's client can leave all the READs to its peer. */
+/* In a ping the server reads, and in other runs the client. */
 static int check_read_inv(const struct krp_spec *spec, enum krp_engine engine,
 			  struct krp_failure *failure)
 {
+	u8 passive = spec->test == KRP_TEST_PING ? KRP_ROLE_CLIENT : KRP_ROLE_SERVER;
+
 	if (engine == KRP_ENGINE_KERNEL || !(spec->flags & KRP_REQ_READ_INV) ||
-	    (spec->role == KRP_ROLE_CLIENT && spec->test == KRP_TEST_PING))
+	    (spec->role == passive && !(spec->flags & KRP_REQ_DUPLEX)))
 		return 0;
 	return krp_failure_set(failure, -EOPNOTSUPP,
 			       "use the kernel engine at the end that reads, or drop read_inv",
@@ -329,10 +331,8 @@ int krp_spec_serve(struct krp_spec *spec, const struct krp_spec *asked, enum krp
 	if (spec->timeout_ms == KRP_UNSET)
 		spec->timeout_ms = min_t(u64, asked->timeout_ms, KRP_TIMEOUT_PEER_MS);
 
-	if ((spec->test == KRP_TEST_PING || (spec->flags & KRP_REQ_DUPLEX)) &&
-	    check_read_inv(spec, engine, failure))
-		return failure->err;
-	return check_test(spec, failure) ?: choose_mode(spec, asked, engine, failure) ?:
+	return check_read_inv(spec, engine, failure) ?: check_test(spec, failure) ?:
+	       choose_mode(spec, asked, engine, failure) ?:
 	       check_mode(spec, spec->mode, false, failure);
 }
 

@@ -74,6 +74,9 @@ TEST(Spec, OnlyAProcessHasKindsOfMemory) {
 TEST(Spec, UserspaceRefusesReadInvOnlyWhereItWouldRead) {
   EXPECT_EQ(served("mem_mode=reg", "read_inv", KRP_ENGINE_KERNEL, KRP_ENGINE_USER).err, 0);
   EXPECT_THAT(served("", "read_inv", KRP_ENGINE_USER).outcome(), StartsWith("EOPNOTSUPP"));
+  const std::string reads = "server,bw,op=read,reg_per_io,read_inv";
+  EXPECT_EQ(Parsed(reads, KRP_ENGINE_USER).err, 0);
+  expect_refused(reads + ",duplex", "no READ with invalidate", EOPNOTSUPP, KRP_ENGINE_USER);
 }
 
 TEST(Spec, TheUserEnginesDefaultModeSuitsTheRun) {
