@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """`make demo` and `make driver-check` judge a developer's own kernel, for git bisect too."""
 
+import json
+import re
 import shutil
 
 import pytest
 
 import lab
-from lab import trial
+from lab import driver_check, trial
 from lab.host import ROOT
 from support import make, run
 
@@ -94,9 +96,9 @@ def test_a_crash_or_a_warning_is_bad_and_the_labs_own_trouble_is_not(log, error,
 
 @pytest.mark.long
 def test_the_known_findings_are_those_of_the_stock_drivers():
-    assert " 0 worse than expected" in make("driver-check")
-    known = (ROOT / "tests/lab/known-findings.json").read_text().count('"fail"')
-    assert f" {known} fail," in make("driver-check", "EXPECT=none", rc=1)
+    known = len(json.loads(driver_check.KNOWN.read_text())["cases"])
+    assert re.search(rf" {known} fail, .*; 0 worse than expected", make("driver-check"))
+    make("driver-check", "EXPECT=none", "CHECK_ARGS=siw0 --only layout/sg-offset", rc=1)
 
 
 @pytest.mark.long
