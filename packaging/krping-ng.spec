@@ -60,8 +60,8 @@ make install-tools install-dkms DESTDIR=%{buildroot} PREFIX=%{_prefix} UNITDIR=%
 %postun
 %{?systemd_postun_with_restart:%systemd_postun_with_restart krping.service}
 
-# After the transaction, so that an upgrade's old package has removed its module.
 %posttrans dkms
+# After the transaction, so that an upgrade's old package has removed its module.
 dkms install -m %{name} -v %{version} ||
   echo "rdma_krping is not built; next: install kernel-devel-$(uname -r), and run dkms autoinstall" >&2
 
