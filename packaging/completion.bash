@@ -6,7 +6,7 @@
 # Usage: _krpingctl_values KIND TYPED, where KIND is a value's name in the help.
 _krpingctl_values() {
 	case $1 in
-	HOST | NODESET) compgen -A hostname -- "$2" ;;
+	HOST | HOSTS) compgen -A hostname -- "$2" ;;
 	DEV | DEVICE) compgen -W "$(command ls /sys/class/infiniband 2>/dev/null)" -- "$2" ;;
 	E) compgen -W 'kernel user' -- "$2" ;;
 	OP) compgen -W 'write read send' -- "$2" ;;
