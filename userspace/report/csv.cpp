@@ -22,7 +22,7 @@ std::string defused(const std::string& text) {
 }
 
 std::string csv_field(const std::string& text) {
-  const std::string safe = defused(text);
+  std::string safe = defused(text);
   if (safe.find_first_of(",;\"") == std::string::npos) return safe;
   return '"' + join(split(safe, '"'), "\"\"") + '"';
 }

@@ -89,10 +89,11 @@ const Metric kP999{"p999_ns", "p99.9 us", 1e-3, false, time_of<&Latency::p999>};
 const Metric kMost{"max_ns", "max us", 1e-3, false, time_of<&Latency::max>};
 
 const Problem* Measurement::problem() const {
-  // From the end, where real failures lie behind missed thresholds.
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run)
-    if (const auto& error = run->error) return &*error;
-  return nullptr;
+  // The last, since real failures lie behind missed thresholds.
+  const Problem* last = nullptr;
+  for (const Record& run : runs)
+    if (const auto& error = run.error) last = &*error;
+  return last;
 }
 
 bool Measurement::has(std::string_view setting) const {

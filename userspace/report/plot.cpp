@@ -68,10 +68,10 @@ std::vector<Point> binned(const Histogram& histogram, const Interval& range, std
   const double factor = std::pow(range.high / range.low, 1 / static_cast<double>(bins));
   std::vector<Point> points;
   double from = range.low, before = 0;
-  for (std::size_t i = 0; i <= bins; i++, from *= factor) {
+  for (std::size_t i = 0; i <= bins; i++) {
     const double below = i < bins ? samples_below(histogram, from * factor) : total;
     const double share = 100 * (below - std::exchange(before, below)) / total;
-    points.push_back({from / 1000, {share, share, share}});
+    points.push_back({std::exchange(from, from * factor) / 1000, {share, share, share}});
   }
   return points;
 }
