@@ -4,6 +4,8 @@
 #include "option_table.h"
 #include "options.h"
 
+#define KRP_NOT_CLEAN "has a backslash, or a character that is not printable ASCII"
+
 struct parser {
 	struct krp_spec *spec;
 	struct krp_failure *failure;
@@ -107,7 +109,7 @@ static int set_text(struct parser *p, const struct krp_option *opt, const char *
 		return 0;
 	snprintf(p->next, sizeof(p->next), "give a path a short, plain name with a symbolic link");
 	return bad_value(p, opt, value, strlen(value) >= KRP_TEXT_MAX ? "is too long" :
-			 "has a backslash, or a character that is not printable ASCII");
+			 KRP_NOT_CLEAN);
 }
 
 static int set_mode(struct parser *p, const struct krp_option *opt, const char *value)
@@ -160,6 +162,17 @@ static int set_test(struct parser *p, const struct krp_option *opt)
 	p->spec->test = opt->value;
 	p->spec->flags |= opt->flags;
 	return opt->op ? store_choice(p, find_option("op"), opt->op) : 0;
+}
+
+/* A server never parses its own probe=, yet the text goes into logs and results. */
+static int set_probe(struct parser *p, const struct krp_option *opt, const char *value)
+{
+	if (strlen(value) > KRP_PROBE_TEXT_MAX)
+		return bad_value(p, opt, value, "is longer than 800 bytes");
+	krp_clean_copy(p->spec->probe, sizeof(p->spec->probe), value, KRP_PROBE_TEXT_MAX);
+	if (strcmp(p->spec->probe, value))
+		return bad_value(p, opt, value, KRP_NOT_CLEAN);
+	return set_test(p, opt);
 }
 
 static int set_address(struct parser *p, const struct krp_option *opt, const char *value)
@@ -227,10 +240,7 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 	case KRP_OPT_CHOICE:
 		return set_choice(p, opt, value);
 	case KRP_OPT_PROBE:
-		if (strlen(value) > KRP_PROBE_TEXT_MAX)
-			return bad_value(p, opt, value, "is longer than 800 bytes");
-		memcpy(p->spec->probe, value, strlen(value) + 1);
-		return set_test(p, opt);
+		return set_probe(p, opt, value);
 	case KRP_OPT_TEST_NAME:
 		test = find_option(value);
 		if (!test || test->type != KRP_OPT_TEST)

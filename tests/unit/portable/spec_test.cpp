@@ -71,6 +71,8 @@ TEST(Spec, OnlyAProcessHasKindsOfMemory) {
   expect_refused(client + "memory=" + std::string(KRP_TEXT_MAX, 'x'), "is too long");
 }
 
+TEST(Spec, AServersProbeIsCleanText) { expect_refused("server,probe=a\x1b[2J", "printable ASCII"); }
+
 TEST(Spec, UserspaceRefusesReadInvOnlyWhereItWouldRead) {
   EXPECT_EQ(served("mem_mode=reg", "read_inv", KRP_ENGINE_KERNEL, KRP_ENGINE_USER).err, 0);
   EXPECT_THAT(served("", "read_inv", KRP_ENGINE_USER).outcome(), StartsWith("EOPNOTSUPP"));
