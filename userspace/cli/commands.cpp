@@ -12,6 +12,7 @@
   ROW(run) \
   ROW(check) \
   ROW(doctor) \
+  ROW(fleet) \
   ROW(devices) \
   ROW(list) \
   ROW(stop) \

@@ -10,6 +10,7 @@
   ROW(caveats) \
   ROW(check) \
   ROW(doctor) \
+  ROW(fleet) \
   ROW(hosts) \
   /* more go above this line */
 // clang-format on

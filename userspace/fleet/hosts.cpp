@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "fleet/hosts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <set>
+
+#include "fleet/child.hpp"
+
+namespace krping::fleet {
+namespace {
+
+constexpr std::size_t kLargestFile = 1 << 20;
+constexpr std::size_t kLongestName = 253;
+// nodeset holds every name in memory. This leaves room for sets that are then cut down.
+constexpr double kMostBeforeExpanding = 32 * kMostHosts;
+constexpr std::chrono::seconds kExpansionLimit{60};
+constexpr std::string_view kDigits = "0123456789";
+constexpr const char* kHowToList = "write hosts as in node7, node[1-64], a,b,c or @group";
+
+bool made_of(std::string_view text, std::string_view punctuation) {
+  return std::all_of(text.begin(), text.end(), [&](unsigned char c) {
+    return (c < 0x80 && std::isalnum(c) != 0) || punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+bool is_host_name(std::string_view name) {
+  return !name.empty() && name.size() <= kLongestName && name[0] != '-' && made_of(name, "._-:");
+}
+
+Error too_many(const std::string& what) {
+  return usage_error(fmt::format("{} names more than the limit of {} hosts", what, kMostHosts),
+                     "test the cluster in parts");
+}
+
+// At least as many as it stands for, groups apart.
+double size_of(std::string_view set) {
+  double sum = 0;
+  double product = 1;
+  for (std::size_t at = 0; at < set.size(); at++) {
+    if (std::string_view("!&^").find(set[at]) != std::string_view::npos)
+      sum += std::exchange(product, 1);
+    if (set[at] != '[') continue;
+    double count = 0;
+    for (const std::string& range : split(set.substr(at + 1, set.find(']', at) - at - 1), ',')) {
+      const std::vector<std::string> ends = split(range, '-');
+      count += 1 + std::abs(std::strtod(ends.back().c_str(), nullptr) -
+                            std::strtod(ends.front().c_str(), nullptr));
+    }
+    product *= count;
+  }
+  return sum + product;
+}
+
+// Blanks and commas part words, but not inside brackets.
+std::vector<std::string> words_of(std::string_view line) {
+  std::vector<std::string> words(1);
+  bool inside = false;
+  for (const char c : line) {
+    const bool blank = c == ' ' || c == '\t';
+    inside = c == '[' || (inside && c != ']');
+    if (!inside && (blank || c == ','))
+      words.emplace_back();
+    else if (!blank)
+      words.back() += c;
+  }
+  std::erase(words, "");
+  return words;
+}
+
+// Without a spreadsheet's quotes, or the ":4" of an MPICH host file.
+std::string bare(std::string word) {
+  if (word.size() > 2 && word.front() == '"' && word.back() == '"')
+    word = word.substr(1, word.size() - 2);
+  const std::size_t colon = word.find(':');
+  if (colon != std::string::npos && colon > 0 && word[0] != '@' &&
+      word.find_first_not_of(kDigits, colon + 1) == std::string::npos)
+    word.erase(colon);
+  return word;
+}
+
+bool is_setting(std::string_view word) {  // Open MPI's "slots=4"
+  const std::size_t equals = word.find('=');
+  return equals != std::string_view::npos && std::isalpha(static_cast<unsigned char>(word[0])) &&
+         made_of(word.substr(0, equals), "_-");
+}
+
+// A group's name goes into the shell command that looks it up, so this comes before nodeset.
+void check_node_set(const std::string& set, const std::string& place) {
+  if (set.find('@') != std::string::npos && made_of(set.substr(0, set.find('@')), "._-") &&
+      set[0] != '@')
+    throw usage_error(fmt::format("{} in {} has a user's name in it", in_quotes(set), place),
+                      "give the user apart, with --user");
+  if (set[0] == '-' || !made_of(set, "._-:[],/@*!&^"))
+    throw usage_error(
+        fmt::format("{} in {} is not a host or a set of hosts", in_quotes(set), place), kHowToList);
+}
+
+std::string read_list(const std::string& path) {
+  const bool piped = path == "-";
+  const Handle<std::FILE, std::fclose> opened(piped ? nullptr : std::fopen(path.c_str(), "re"));
+  std::FILE* file = piped ? stdin : opened.get();
+  std::string text(kLargestFile + 1, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file));
+  const char* next = "give --hostfile a text file with a host on each line";
+  if (!file || std::ferror(file))
+    throw usage_error(system_error(errno, "cannot read " + in_quotes(path), "").what(), next);
+  if (text.size() > kLargestFile)
+    throw usage_error(fmt::format("{} is over the limit of {} for a list of hosts", in_quotes(path),
+                                  format_size(kLargestFile)),
+                      next);
+  return text;
+}
+
+std::vector<std::string> ask_nodeset(const std::vector<std::string>& sets) {
+  Child nodeset({"nodeset", "--expand"});
+  nodeset.send(join(sets, "\n") + "\n");
+  nodeset.end_input();
+  std::vector<std::string> names;
+  std::string complaint;
+  const auto limit = std::chrono::steady_clock::now() + kExpansionLimit;
+  while (!nodeset.ended()) {
+    if (std::chrono::steady_clock::now() > limit)
+      throw Error(ExitCode::cannot_run, "ETIMEDOUT", "nodeset takes too long to list the hosts",
+                  "check the source of the groups in /etc/clustershell/groups.conf");
+    auto ready = nodeset.interest();
+    poll(ready.data(), ready.size(), 1000);
+    for (const auto& [text, is_error] : nodeset.exchange())
+      if (!trim(text).empty() && is_error)
+        complaint = text;
+      else if (!trim(text).empty())
+        names = split(text, ' ');
+  }
+  if (names.empty() && !complaint.empty())
+    throw usage_error("nodeset cannot list the hosts: " + in_quotes(complaint), kHowToList);
+  return names;
+}
+
+std::vector<std::string> expand(const std::vector<std::string>& sets) {
+  if (sets.empty()) return {};
+  double size = 0;
+  for (const std::string& set : sets)
+    if (size += size_of(set); !(size <= kMostBeforeExpanding)) throw too_many(in_quotes(set));
+  std::vector<std::string> names = ask_nodeset(sets);
+  for (const std::string& name : names)
+    if (!is_host_name(name))
+      throw usage_error(in_quotes(name) + " is not a host's name", kHowToList);
+  return names;
+}
+
+void append(std::vector<std::string>& sets, std::string_view text, const std::string& source) {
+  for (std::string& set : node_sets_in(text, source)) sets.push_back(std::move(set));
+}
+
+std::vector<std::string> allocation() {
+  std::vector<std::string> sets;
+  const auto take = [&sets](const std::string& variable) {
+    const char* value = std::getenv(variable.c_str());
+    if (value) append(sets, value, "$" + variable);
+    return value != nullptr;
+  };
+  take("SLURM_JOB_NODELIST");
+  for (int part = 0; take(fmt::format("SLURM_JOB_NODELIST_HET_GROUP_{}", part));) part++;
+  if (sets.empty())
+    throw usage_error("no hosts are given, and this is not a Slurm allocation",
+                      "name them, as in krpingctl fleet 'node[1-64]', or pass --hostfile FILE");
+  return sets;
+}
+
+// A name around its last number.
+struct Numbered {
+  std::string before;
+  std::string digits;
+  std::string after;
+};
+
+Numbered take_apart(const std::string& name) {
+  const std::size_t last = name.find_last_of(kDigits);
+  if (last == std::string::npos) return {name};
+  const std::size_t first = name.find_last_not_of(kDigits, last) + 1;
+  if (last - first >= 9) return {name};
+  return {name.substr(0, first), name.substr(first, last + 1 - first), name.substr(last + 1)};
+}
+
+std::string fold_numbers(std::vector<std::string> numbers) {
+  std::sort(numbers.begin(), numbers.end(), [](const auto& a, const auto& b) {
+    return a.size() != b.size() ? a.size() < b.size() : a < b;
+  });
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    // Written to the width of the range's first, as in 08-10.
+    while (last + 1 < numbers.size() &&
+           numbers[last + 1] ==
+               fmt::format("{:0{}}", std::stoi(numbers[last]) + 1, numbers[first].size()))
+      last++;
+    ranges.push_back(first == last ? numbers[first] : numbers[first] + "-" + numbers[last]);
+  }
+  return numbers.size() == 1 ? numbers.front() : "[" + join(ranges, ",") + "]";
+}
+
+}  // namespace
+
+std::vector<std::string> node_sets_in(std::string_view text, const std::string& source) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    throw usage_error(source + " is saved as UTF-16", "save it as UTF-8");
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const std::vector<std::string> lines =
+      split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n');
+  std::vector<std::string> sets;
+  for (std::size_t i = 0; i < lines.size(); i++) {
+    const std::string place =
+        lines.size() > 1 ? fmt::format("line {} of {}", i + 1, source) : source;
+    const auto words = words_of(trim(std::string_view(lines[i]).substr(0, lines[i].find('#'))));
+    for (const std::string& word : words)
+      if (&word == words.data() || !is_setting(word))
+        check_node_set(sets.emplace_back(bare(word)), place);
+  }
+  return sets;
+}
+
+std::vector<std::string> chosen_hosts(const Arguments& args) {
+  std::vector<std::string> wanted;
+  std::vector<std::string> unwanted;
+  for (const std::string& operand : args.operands) append(wanted, operand, "the command line");
+  for (const std::string& path : args.all("hostfile"))
+    append(wanted, read_list(path), in_quotes(path));
+  for (const std::string& value : args.all("exclude")) append(unwanted, value, "--exclude");
+  if (args.operands.empty() && !args.has("hostfile")) wanted = allocation();
+
+  std::vector<std::string> names = expand(wanted);
+  const std::vector<std::string> left_out = expand(unwanted);
+  const std::set<std::string> excluded(left_out.begin(), left_out.end());
+  std::erase_if(names, [&](const std::string& name) { return excluded.contains(name); });
+  if (names.empty())
+    throw usage_error("the list of hosts is empty",
+                      excluded.empty() ? kHowToList : "leave some out of --exclude");
+  if (names.size() > kMostHosts) throw too_many("the list");
+  return names;
+}
+
+std::string fold(const std::vector<std::string>& names) {
+  std::vector<std::string> parts;
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> families;
+  for (const std::string& name : names)
+    if (const Numbered one = take_apart(name); one.digits.empty())
+      parts.push_back(name);
+    else
+      families[{one.before, one.after}].push_back(one.digits);
+  for (const auto& [around, numbers] : families)
+    parts.push_back(around.first + fold_numbers(numbers) + around.second);
+  return join(parts, ",");
+}
+
+}  // namespace krping::fleet
