@@ -198,7 +198,7 @@ class Guest:
             self._qmp("cont")
 
 
-def _finish_boot(*guests: Guest) -> None:
+def finish_boot(*guests: Guest) -> None:
     for job in [guest._set_up() for guest in guests]:
         _checked(job.what, job.wait(_BOOT_TIMEOUT))
 
@@ -207,7 +207,7 @@ def boot(kernel: Kernel, config: Config = Config()) -> Guest:
     """Boots a guest whose links lead nowhere."""
     with ExitStack() as undo:
         guest = undo.enter_context(Guest(kernel, config))
-        _finish_boot(guest)
+        finish_boot(guest)
         undo.pop_all()
     return guest
 
@@ -220,6 +220,6 @@ def boot_pair(kernel: Kernel, config: Config = Config(),
         near, far = ([ends.enter_context(cable[side]) for cable in cables] for side in (0, 1))
         first = undo.enter_context(Guest(kernel, config, 1, near))
         second = undo.enter_context(Guest(second_kernel or kernel, config, 2, far))
-        _finish_boot(first, second)
+        finish_boot(first, second)
         undo.pop_all()
     return first, second

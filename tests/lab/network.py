@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The guests' network: a link for each provider, which joins a pair and nothing else."""
+"""The guests' network: a link for each provider, which joins guests and nothing else."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Port:
     """One guest's end of one link."""
 
     provider: str
-    host: int  # 1, or 2 for the second of a pair
+    host: int  # from 1
 
     @property
     def _link(self) -> int:
