@@ -288,7 +288,8 @@ TEST(FleetReport, DrawsTheSavedMapAndKeepsNamesAsText) {
   Simulation cluster = five_hosts();
   cluster.survey.hosts[4].name = "<b>";
   const std::array saved{report::Saved("fleet.json", cluster.shown(true))};
-  const std::string page = report::all_sections(saved).back().body.markup();
+  std::string page;
+  for (const report::Section& section : report::all_sections(saved)) page += section.body.markup();
   EXPECT_THAT(page, HasSubstr("<title>n1 to &lt;b&gt;: failed</title>"));
   EXPECT_THAT(page, testing::ContainsRegex("class=\"bad\"[^>]*><title>n0 to n2: [0-9.]+ Gbit/s"));
   EXPECT_THAT(page, HasSubstr("--min-bandwidth="));
