@@ -96,8 +96,10 @@ def test_the_check_skips_its_large_reads_until_huge_pages_are_reserved(guest, hu
     assert everything["error"]["next"] == reason
 
     guest.run(suggested(reason), check=True)
-    assert verdicts(check(guest, "siw0 --memory shm-huge --only memory/128M/0xfc800000")) == {
-        "memory/128M/0xfc800000": "pass"}
+    # On Linux 6.1, siw holds even root to the limit on locked memory.
+    report = check(guest, "siw0 --memory shm-huge --only memory/128M/0xfc800000", 0,
+                   "ulimit -l unlimited;")
+    assert verdicts(report) == {"memory/128M/0xfc800000": "pass"}
 
 
 def test_the_check_finds_one_misplaced_huge_page(guest, huge_pages):
