@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "fleet/hosts.hpp"
+#include "fleet/fold.hpp"
 
 namespace krping::fleet {
 namespace {

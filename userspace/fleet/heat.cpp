@@ -7,7 +7,7 @@
 #include <cmath>
 #include <set>
 
-#include "fleet/hosts.hpp"
+#include "fleet/fold.hpp"
 
 namespace krping::fleet {
 namespace {

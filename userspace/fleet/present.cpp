@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "fleet/fold.hpp"
 #include "fleet/heat.hpp"
-#include "fleet/hosts.hpp"
 
 namespace krping::fleet {
 namespace {

@@ -12,6 +12,8 @@
 
 namespace krping::fleet {
 
+constexpr std::size_t kMostHosts = 4096;
+
 using HostId = std::uint32_t;  // an index into Survey::hosts
 
 struct Host {

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "fleet/campaign.hpp"
+#include "fleet/fold.hpp"
 #include "fleet/heat.hpp"
 #include "fleet/hosts.hpp"
 #include "fleet/network.hpp"

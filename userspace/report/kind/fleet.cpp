@@ -6,8 +6,8 @@
 #include <cmath>
 #include <map>
 
+#include "fleet/fold.hpp"
 #include "fleet/heat.hpp"
-#include "fleet/hosts.hpp"
 #include "report/kinds.hpp"
 
 namespace krping::report {
