@@ -48,4 +48,12 @@ std::optional<std::uint64_t> Arguments::milliseconds(std::string_view flag) cons
   return parsed(*this, flag, krp_parse_seconds, "not a number of seconds", "0.5");
 }
 
+std::uint64_t Arguments::number_within(std::string_view flag, std::uint64_t preset,
+                                       std::uint64_t most) const {
+  const std::uint64_t value = number(flag).value_or(preset);
+  if (value >= 1 && value <= most) return value;
+  throw usage_error(fmt::format("--{} {} is out of range", flag, value),
+                    fmt::format("give it from 1 to {}", most));
+}
+
 }  // namespace krping

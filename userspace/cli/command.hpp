@@ -34,6 +34,9 @@ struct Arguments {
   std::optional<std::uint64_t> number(std::string_view flag) const;
   std::optional<std::uint64_t> bytes(std::string_view flag) const;
   std::optional<std::uint64_t> milliseconds(std::string_view flag) const;  // typed as seconds
+  // Also for one that is not from 1 to `most`.
+  std::uint64_t number_within(std::string_view flag, std::uint64_t preset,
+                              std::uint64_t most) const;
 };
 
 struct Example {

@@ -15,6 +15,21 @@ namespace {
 constexpr int kOperand = 1;  // what getopt returns for one, given a leading "-"
 constexpr int kFirstFlag = 256;
 
+// The one of `known` that `typed` is a slip for, or empty.
+std::string nearest(const std::string& typed, const std::vector<std::string>& known) {
+  std::string best;
+  std::size_t least = 2 + typed.size() / 4;
+  for (const std::string& name : known) {
+    std::size_t distance = krp_edit_distance(typed.c_str(), name.c_str());
+    if (typed.size() > 2 && name.starts_with(typed)) distance = std::min<std::size_t>(distance, 1);
+    if (distance < least) {
+      least = distance;
+      best = name;
+    }
+  }
+  return best;
+}
+
 std::string see_help(const Command& command) {
   return fmt::format("see krpingctl {} --help", command.name);
 }
@@ -72,20 +87,6 @@ std::vector<option> getopt_table(const std::vector<Flag>& flags) {
 }
 
 }  // namespace
-
-std::string nearest(const std::string& typed, const std::vector<std::string>& known) {
-  std::string best;
-  std::size_t least = 2 + typed.size() / 4;
-  for (const std::string& name : known) {
-    std::size_t distance = krp_edit_distance(typed.c_str(), name.c_str());
-    if (typed.size() > 2 && name.starts_with(typed)) distance = std::min<std::size_t>(distance, 1);
-    if (distance < least) {
-      least = distance;
-      best = name;
-    }
-  }
-  return best;
-}
 
 bool mentions(const std::vector<std::string>& words, std::string_view word) {
   const auto end = std::find(words.begin(), words.end(), "--");

@@ -16,7 +16,4 @@ Arguments parse_arguments(const Command& command, std::vector<std::string> words
 // Whether `word` stands before any "--". This works on a line that cannot be parsed.
 bool mentions(const std::vector<std::string>& words, std::string_view word);
 
-// The one of `known` that `typed` is a slip for, or empty.
-std::string nearest(const std::string& typed, const std::vector<std::string>& known);
-
 }  // namespace krping

@@ -40,14 +40,6 @@ class Report {
   memory::Fd fd_;
 };
 
-std::uint64_t number_within(const Arguments& args, const char* flag, std::uint64_t preset,
-                            std::uint64_t most) {
-  const std::uint64_t value = args.number(flag).value_or(preset);
-  if (value >= 1 && value <= most) return value;
-  throw usage_error(fmt::format("--{} {} is out of range", flag, value),
-                    fmt::format("give it from 1 to {}", most));
-}
-
 bool chooses_memory(const Arguments& args) { return args.has("memory") || args.has("map-at"); }
 
 krp_engine engine_of(const Arguments& args) {
@@ -72,7 +64,7 @@ Memory memory_of(const Arguments& args) {
 std::uint64_t jobs_of(const Arguments& args) {
   // The last line of a log must be the case that was running.
   const std::uint64_t jobs =
-      number_within(args, "jobs", args.has("log") || chooses_memory(args) ? 1 : kJobs, 32);
+      args.number_within("jobs", args.has("log") || chooses_memory(args) ? 1 : kJobs, 32);
   if (jobs > 1 && chooses_memory(args))
     throw usage_error("cases that run at once would compete for --memory and --map-at",
                       "drop --jobs");
@@ -114,7 +106,7 @@ std::vector<std::string> prefixes(const Arguments& args) {
     if (named) route.flags["device"] = args.operands;
     OptionString options("client");
     options.add(client_route(route, all));
-    options.add("port", std::to_string(number_within(args, "port", KRP_DEFAULT_PORT, 65535)));
+    options.add("port", std::to_string(args.number_within("port", KRP_DEFAULT_PORT, 65535)));
     return {options.text()};
   }
   const std::vector<krp_addr> usable = usable_addresses(ports);

@@ -9,6 +9,7 @@
 #include "doctor/rules.hpp"
 #include "engine/engines.hpp"
 #include "output/table.hpp"
+#include "output/verdicts.hpp"
 #include "run/follow.hpp"
 #include "run/json.hpp"
 
@@ -17,9 +18,7 @@ namespace {
 
 using namespace doctor;
 
-constexpr std::array kSeverities{std::pair{"error", Colour::red},
-                                 std::pair{"warning", Colour::yellow},
-                                 std::pair{"info", Colour::dim}};
+constexpr std::array kSeverities{"error", "warning", "info"};
 
 // The parser of option strings checks the values, before anything is tried.
 Peer peer_of(const Arguments& args) {
@@ -123,14 +122,15 @@ void show_findings(const Findings& findings, Output& out) {
   std::array<std::size_t, kSeverities.size()> counts{};
   for (const Finding& finding : findings) {
     const auto index = static_cast<std::size_t>(finding.severity);
-    const auto& [severity, colour] = kSeverities[index];
+    const char* severity = kSeverities[index];
     counts[index]++;
     out.json()["findings"].push_back({{"id", finding.id},
                                       {"severity", severity},
                                       {"message", finding.message},
                                       {"next", finding.next}});
-    out.print(fmt::format("{} {}: {}\n  next: {}\n", paint(severity, colour, out.colour()),
-                          finding.id, printable(finding.message), printable(finding.next)));
+    out.print(fmt::format("{} {}: {}\n  next: {}\n",
+                          paint(severity, severity_colour(severity), out.colour()), finding.id,
+                          printable(finding.message), printable(finding.next)));
   }
   const std::string summary =
       count_of(counts[0], "error") + " and " + count_of(counts[1], "warning");

@@ -10,6 +10,7 @@
 
 #include "fleet/child.hpp"
 #include "fleet/survey.hpp"
+#include "input.hpp"
 
 namespace krping::fleet {
 namespace {
@@ -101,14 +102,8 @@ void check_node_set(const std::string& set, const std::string& place) {
 }
 
 std::string read_list(const std::string& path) {
-  const bool piped = path == "-";
-  const Handle<std::FILE, std::fclose> opened(piped ? nullptr : std::fopen(path.c_str(), "re"));
-  std::FILE* file = piped ? stdin : opened.get();
-  std::string text(kLargestFile + 1, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file));
   const char* next = "give --hostfile a text file with a host on each line";
-  if (!file || std::ferror(file))
-    throw usage_error(system_error(errno, "cannot read " + in_quotes(path), "").what(), next);
+  std::string text = read_input(path, kLargestFile, next);
   if (text.size() > kLargestFile)
     throw usage_error(fmt::format("{} is over the limit of {} for a list of hosts", in_quotes(path),
                                   format_size(kLargestFile)),

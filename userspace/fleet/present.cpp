@@ -10,6 +10,7 @@
 
 #include "fleet/fold.hpp"
 #include "fleet/heat.hpp"
+#include "output/verdicts.hpp"
 
 namespace krping::fleet {
 namespace {
@@ -52,9 +53,7 @@ void show_findings(const Findings& findings, Output& out) {
                    {"next", finding.next},
                    {"reproduce", finding.reproduce}});
     if (all.size() > kFindingsShown) continue;
-    const Colour colour = finding.severity == "error"     ? Colour::red
-                          : finding.severity == "warning" ? Colour::yellow
-                                                          : Colour::dim;
+    const Colour colour = severity_colour(finding.severity);
     out.print(fmt::format("\n{} {} {}: {}\n",
                           paint(printable(finding.severity), colour, out.colour()),
                           printable(finding.id), paint(hosts, Colour::bold, out.colour()),

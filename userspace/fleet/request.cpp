@@ -74,10 +74,7 @@ Access access_of(const Arguments& args) {
     throw usage_error("--remote-path " + in_quotes(path) + " is not a plain path",
                       "give it from / or from the remote home, as in bin/krpingctl");
   access.tool = (args.has("sudo") ? "sudo -n " : "") + shell_word(path);
-  access.fanout = args.number("fanout").value_or(access.fanout);
-  if (access.fanout < 1 || access.fanout > 1024)
-    throw usage_error(fmt::format("--fanout {} is out of range", access.fanout),
-                      "give it from 1 to 1024");
+  access.fanout = args.number_within("fanout", access.fanout, 1024);
   access.login = time_of(args, "login-timeout", access.login);
   access.patience = time_of(args, "timeout", access.patience);
   return access;

@@ -6,11 +6,6 @@
 namespace krping::report {
 namespace {
 
-std::string class_of(Colour colour) {
-  static constexpr std::array kClasses{"", "bold", "dim", "bad", "good", "warn"};
-  return kClasses.at(static_cast<std::size_t>(colour));
-}
-
 Html table_cell(const char* name, const Cell& cell, Align align, std::size_t span) {
   const std::string style = (align == Align::right ? "number " : "") + class_of(cell.colour);
   Html::Attributes attributes;
@@ -40,6 +35,11 @@ Html::Html(const char* tag, const Attributes& attributes, const Html& inner) {
 Html& Html::operator+=(const Html& more) {
   markup_ += more.markup_;
   return *this;
+}
+
+std::string class_of(Colour colour) {
+  static constexpr std::array kClasses{"", "bold", "dim", "bad", "good", "warn"};
+  return kClasses.at(static_cast<std::size_t>(colour));
 }
 
 Html bullets(const std::vector<std::string>& lines) {

@@ -30,6 +30,8 @@ inline Html tag(const char* name, const char* style, const Html& inner) {
   return {name, {{"class", style}}, inner};
 }
 
+std::string class_of(Colour colour);  // in assets/page.css
+
 // These are empty if their contents are.
 Html bullets(const std::vector<std::string>& lines);
 Html table_of(const std::vector<Column>& columns, const std::vector<Row>& rows);

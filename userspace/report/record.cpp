@@ -13,8 +13,8 @@ namespace {
 
 Latency read_latency(const Node& run) {
   const Node ns = run["latency_ns"];
-  return {ns["min"].number(), ns["p50"].number(),  ns["p99"].number(),      ns["p999"].number(),
-          ns["max"].number(), ns["mean"].number(), run["latency_of"].text()};
+  return {ns["min"].number(),  ns["p50"].number(), ns["p99"].number(),
+          ns["p999"].number(), ns["max"].number(), run["latency_of"].text()};
 }
 
 Histogram read_histogram(const Node& node) {

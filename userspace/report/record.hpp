@@ -28,8 +28,8 @@ struct Trait {
 std::span<const Trait> end_traits();
 
 struct Latency {
-  double min = 0, p50 = 0, p99 = 0, p999 = 0, max = 0, mean = 0;  // in ns
-  std::string of;                                                 // "half a round trip"
+  double min = 0, p50 = 0, p99 = 0, p999 = 0, max = 0;  // in ns
+  std::string of;                                       // "half a round trip"
 };
 
 // Samples by their bucket's least time in ns.

@@ -5,11 +5,10 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "handle.hpp"
+#include "input.hpp"
 #include "output/output.hpp"
 
 namespace krping::report {
@@ -150,20 +149,7 @@ Saved::Saved(std::string name, std::string_view bytes) : name_(std::move(name)) 
 Node Saved::root() const { return {&value_, in_quotes(name_) + " at "}; }
 
 Saved load(const std::string& path) {
-  const bool piped = path == "-";
-  const Handle<std::FILE, std::fclose> opened(piped ? nullptr : std::fopen(path.c_str(), "re"));
-  std::FILE* file = piped ? stdin : opened.get();
-  std::string bytes;
-  std::array<char, 65536> buffer{};
-  while (file && !std::feof(file) && !std::ferror(file) && bytes.size() <= kMostBytes)
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
-  if (!file || std::ferror(file)) {
-    const int err = errno;
-    Error error = system_error(err, "cannot read " + in_quotes(path), kHowToSave);
-    error.exit = ExitCode::usage;
-    throw Error(error);
-  }
-  return {piped ? "standard input" : path, bytes};
+  return {path == "-" ? "standard input" : path, read_input(path, kMostBytes, kHowToSave)};
 }
 
 }  // namespace krping::report

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "report/sheet.hpp"
+#include "output/verdicts.hpp"
 
 #include <fmt/core.h>
 
@@ -122,8 +123,7 @@ std::string spread_percent(const Measurement* one, const Metric& metric) {
 Cell verdict_of(const Measurement& one) {
   const Problem* problem = one.problem();
   if (!problem) return one.first().over ? Cell("passed", Colour::green) : Cell("running");
-  if (problem->code == "ECANCELED") return {"stopped", Colour::yellow};
-  return {problem->code == "too_slow" ? "SLOW" : "FAILED", Colour::red};
+  return failure_cell(problem->code);
 }
 
 std::vector<std::string> notes_on(const Measurements& all) {

@@ -10,6 +10,9 @@
 
 namespace krping {
 
+namespace {
+
+// Drivers name their own counters, so this goes by the words in the name.
 bool counts_trouble(std::string name) {
   static constexpr std::array kWords{
       "err",     "retr",      "drop",   "discard",  "nak",     "rnr",          "dup",
@@ -20,6 +23,8 @@ bool counts_trouble(std::string name) {
   // Every disconnect flushes receives, and rxe's ack_deferred has "err" in it only by spelling.
   return !has("flush") && !has("deferred") && std::ranges::any_of(kWords, has);
 }
+
+}  // namespace
 
 Counters CounterWatch::read(const std::string& device) const {
   const std::string home = class_ + device + "/", ports = home + "ports/";

@@ -10,9 +10,6 @@ namespace krping {
 
 using Counters = std::map<std::string, std::uint64_t>;
 
-// Drivers name their own counters, so this goes by the words in the name.
-bool counts_trouble(std::string name);
-
 class CounterWatch {
  public:
   explicit CounterWatch(const std::string& sysfs) : class_(sysfs + "/class/infiniband/") {}

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "host/address.hpp"
+#include "output/verdicts.hpp"
 #include "uapi/krping_wire.h"
 
 namespace krping {
@@ -73,9 +74,7 @@ std::string mode_name(int mode) {
 }
 
 Cell verdict_cell(const std::optional<Error>& error) {
-  if (!error) return {"passed", Colour::green};
-  if (error->code == "ECANCELED") return {"stopped", Colour::yellow};
-  return {error->code == "too_slow" ? "SLOW" : "FAILED", Colour::red};
+  return error ? failure_cell(error->code) : Cell("passed", Colour::green);
 }
 
 std::string headline(const krp_result& result) {

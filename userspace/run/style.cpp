@@ -42,10 +42,8 @@ std::vector<Flag> style_flags() {
 }
 
 SweepStyle style_of(const Arguments& args, const Plan& plan) {
-  SweepStyle style{args.number("repeat").value_or(1), args.has("csv"), args.has("table")};
-  if (style.repeat == 0 || style.repeat > kMostRepeats)
-    throw usage_error(fmt::format("--repeat {} is out of range", style.repeat),
-                      fmt::format("give it from 1 to {}", kMostRepeats));
+  SweepStyle style{args.number_within("repeat", 1, kMostRepeats), args.has("csv"),
+                   args.has("table")};
   if (style.csv && args.has("json"))
     throw usage_error("--csv and --json contradict each other",
                       "save the JSON, from which krpingctl report --csv makes the CSV");

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <random>
 
-#include "cli/program.hpp"
 #include "host/sysfs.hpp"
 #include "report/comparison.hpp"
 #include "report/csv.hpp"
@@ -72,21 +71,10 @@ class File {
   std::string path_ = testing::TempDir() + "krping-XXXXXX";
 };
 
-struct Answer {
-  ExitCode exit;
-  std::string out, err;
-};
-
-Answer ask(const std::vector<std::string>& words, bool terminal = false) {
-  const Capture out, err;
-  const ExitCode exit = run_program(commands(), words, {out.stream(terminal), err.stream()});
-  return {exit, out.text(), err.text()};
-}
-
-Answer compared(const std::string& before, const std::string& after,
-                const std::string& tolerance = "2") {
+Said compared(const std::string& before, const std::string& after,
+              const std::string& tolerance = "2") {
   const File a(result_json({before})), b(result_json({after}));
-  return ask({"compare", a.path(), b.path(), "--tolerance", tolerance});
+  return run_tool({"compare", a.path(), b.path(), "--tolerance", tolerance});
 }
 
 TEST(SavedResult, DamageIsNamedByItsPlace) {
@@ -140,7 +128,7 @@ TEST(SavedResult, EverySampleOfEveryReleaseOpens) {
   for (const std::string& schema : list_folder(kSamples))
     for (const std::string& name : list_folder(kSamples + schema))
       words.push_back(join({kSamples + schema, name}, "/"));
-  const Answer answer = ask(words);
+  const Said answer = run_tool(words);
   EXPECT_EQ(answer.err, "");
   for (const char* title : {"Failed runs", "Bandwidth", "Latency of half a round trip",
                             "Memory modes", "Skipped runs", "Driver check", "Doctor", "Hosts"})
@@ -150,11 +138,13 @@ TEST(SavedResult, EverySampleOfEveryReleaseOpens) {
 TEST(Report, NeverTakesThePlaceOfAResultNorFillsATerminal) {
   const std::string bytes = result_json({at_rates({100})});
   const File file(bytes);
-  EXPECT_EQ(ask({"report", file.path(), "--output", file.path()}).exit, ExitCode::usage);
+  EXPECT_EQ(run_tool({"report", file.path(), "--output", file.path()}).exit, ExitCode::usage);
   EXPECT_EQ(read_value(file.path()), bytes);
-  EXPECT_THAT(ask({"report", file.path()}, true).err, HasSubstr("--output report.html"));
-  EXPECT_THAT(ask({"report", file.path(), "--output", "/dev/full"}).err, HasSubstr("No space"));
-  EXPECT_THAT(ask({"report", testing::TempDir()}).err, HasSubstr("Is a directory"));
+  EXPECT_THAT(run_tool({"report", file.path()}, commands(), true).err,
+              HasSubstr("--output report.html"));
+  EXPECT_THAT(run_tool({"report", file.path(), "--output", "/dev/full"}).err,
+              HasSubstr("No space"));
+  EXPECT_THAT(run_tool({"report", testing::TempDir()}).err, HasSubstr("Is a directory"));
 }
 
 TEST(Report, AReproducerIsOneWordToAShell) {
@@ -207,7 +197,7 @@ TEST(Picture, ACurveRisesWithItsFigures) {
 
 TEST(Picture, AHistogramAccountsForEverySample) {
   const std::string times =
-      R"("latency_of":"x","latency_ns":{"min":1,"p50":1,"p99":1,"p999":1,"max":1,"mean":1},)"
+      R"("latency_of":"x","latency_ns":{"min":1,"p50":1,"p99":1,"p999":1,"max":1},)"
       R"("histogram":{"from_ns":[1024,4096,1048576],"samples":[7500,2499,1]},)";
   const std::string text =
       draw_picture(sheet_of(result_json({run_json("lat", "mr", 64, 640, times)})), false);
@@ -223,8 +213,7 @@ TEST(ModesTable, AdvisesOnlyAModeThatRevokesItsKeys) {
       R"("table":true,)"));
   EXPECT_EQ(sheet.advice.at(0),
             "At 1000, rw was the fastest mode whose keys end with their I/O, but its runs overlap "
-            "those of "
-            "fast_reg.");
+            "those of fast_reg.");
 }
 
 TEST(Statistics, CriticalValuesAreThoseOfTheTables) {
@@ -263,7 +252,7 @@ TEST(Compare, TellsAChangeFromNoise) {
         {at_rates({995}), ExitCode::passed, "same"},
         {at_rates({500}), ExitCode::cannot_run, "cannot tell"},
         {steady + "," + at_rates({1000}, "mr", kFailed), ExitCode::fault, "FAILS NOW"}}) {
-    const Answer answer = compared(steady, after);
+    const Said answer = compared(steady, after);
     EXPECT_EQ(answer.exit, exit) << verdict;
     EXPECT_THAT(answer.out, HasSubstr(verdict));
   }
@@ -284,9 +273,8 @@ TEST(Compare, NotesWhatDiffersInTheSetUps) {
   const auto on = [](const std::string& kernel) {
     return R"("local":{"kernel":")" + kernel + "\"},";
   };
-  const Answer answer =
-      compared(at_rates({1000}, "mr", on("6.1")) + "," + run_json("bw", "mr", 1, 1),
-               at_rates({1000}, "fmr", on("6.12\\u001b")));
+  const Said answer = compared(at_rates({1000}, "mr", on("6.1")) + "," + run_json("bw", "mr", 1, 1),
+                               at_rates({1000}, "fmr", on("6.12\\u001b")));
   EXPECT_THAT(answer.out, HasSubstr("the kernel was 6.1, and is 6.12\\x1b\n"));
   EXPECT_THAT(answer.out, HasSubstr("the memory mode was mr, and is fmr\n"));
   EXPECT_THAT(answer.out, HasSubstr("Only in A: bw mr at 1\n"));
@@ -295,7 +283,7 @@ TEST(Compare, NotesWhatDiffersInTheSetUps) {
 TEST(Compare, ASweepThatEndedEarlyIsWorse) {
   const File a(result_json({at_rates({1000})}));
   const File b(R"({"schema":1,)" + kFailed + R"("ok":false,"runs":[]})");
-  EXPECT_EQ(ask({"compare", a.path(), b.path()}).exit, ExitCode::fault);
+  EXPECT_EQ(run_tool({"compare", a.path(), b.path()}).exit, ExitCode::fault);
 }
 
 }  // namespace

@@ -2,26 +2,13 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/program.hpp"
 #include "tool/support.hpp"
 
 namespace krping::test {
 namespace {
-
-struct Said {
-  ExitCode exit;
-  std::string out, err;
-};
-
-Said run(const std::vector<std::string>& words, std::span<const Command> known = commands()) {
-  const Capture out, err;
-  const ExitCode exit = run_program(known, words, {out.stream(), err.stream()});
-  return {exit, out.text(), err.text()};
-}
 
 // The real commands' flags, without their work.
 std::vector<Command> idle_commands() {
@@ -82,7 +69,7 @@ TEST(CommandLine, EachMistakeIsExitTwoWithItsCauseAndNextStep) {
   };
   for (const auto& [line, cause, next] : mistakes) {
     SCOPED_TRACE(line);
-    const Said said = run(split(std::string("--json ") + line, ' '));
+    const Said said = run_tool(split(std::string("--json ") + line, ' '));
     const Json error = Json::parse(said.out).at("error");
     EXPECT_EQ(said.exit, ExitCode::usage);
     EXPECT_THAT(error.at("message").get<std::string>(), HasSubstr(cause));
@@ -92,7 +79,7 @@ TEST(CommandLine, EachMistakeIsExitTwoWithItsCauseAndNextStep) {
 }
 
 TEST(CommandLine, AModeOfTheOtherEngineIsRefusedWithTheReason) {
-  const Said said = run({"--engine", "user", "ping", "192.0.2.1", "--mem-mode", "fast_reg"});
+  const Said said = run_tool({"--engine", "user", "ping", "192.0.2.1", "--mem-mode", "fast_reg"});
   EXPECT_EQ(said.exit, ExitCode::cannot_run);
   EXPECT_THAT(said.err, HasSubstr("only the kernel can register memory by work request"));
   EXPECT_EQ(said.out, "");
@@ -106,7 +93,7 @@ RC_GTEST_PROP(CommandLine, AnyWordsGiveOneJsonObject, ()) {
   auto words = *rc::gen::resize(6, rc::gen::container<std::vector<std::string>>(
                                        rc::gen::oneOf(familiar, rc::gen::string<std::string>())));
   words.insert(words.begin(), "--json");
-  const Said said = run(words, known);
+  const Said said = run_tool(words, known);
   const Json json = Json::parse(said.out);
   RC_ASSERT(json.at("schema") == 1);
   RC_ASSERT(said.exit == (json.at("ok") == true ? ExitCode::passed : ExitCode::usage));
@@ -115,21 +102,21 @@ RC_GTEST_PROP(CommandLine, AnyWordsGiveOneJsonObject, ()) {
 TEST(CommandLine, AnUnforeseenExceptionStillGivesJson) {
   const std::vector<Command> known{
       {.name = "x", .run = [](const Arguments&, Output&) { throw std::out_of_range("oops"); }}};
-  const Said said = run({"x", "--json"}, known);
+  const Said said = run_tool({"x", "--json"}, known);
   EXPECT_EQ(said.exit, ExitCode::cannot_run);
   EXPECT_EQ(Json::parse(said.out).at("error").at("code"), "internal");
 }
 
 TEST(Help, NamesEveryFlagOnceAndHasExamples) {
   for (const Command& command : commands()) {
-    const Said said = run({"help", command.name});
+    const Said said = run_tool({"help", command.name});
     std::set<std::string> seen;
     for (const Flag& flag : command.flags) {
       EXPECT_THAT(said.out, HasSubstr("  --" + flag.name + " "));
       EXPECT_TRUE(seen.insert(flag.name).second) << flag.name;
     }
     EXPECT_THAT(said.out, HasSubstr("Examples:")) << command.name;
-    EXPECT_THAT(run({"--help"}).out, HasSubstr("  " + command.name + " "));
+    EXPECT_THAT(run_tool({"--help"}).out, HasSubstr("  " + command.name + " "));
   }
 }
 
@@ -137,13 +124,12 @@ TEST(Help, ItsExamplesParse) {
   for (const Command& command : commands())
     for (const Example& example : command.examples) {
       if (example.line.find_first_of("'\"|>") != std::string::npos) continue;  // needs a shell
-      EXPECT_EQ(run(split(example.line, ' '), idle_commands()).err, "") << example.line;
+      EXPECT_EQ(run_tool(split(example.line, ' '), idle_commands()).err, "") << example.line;
     }
 }
 
 TEST(Manual, NamesEveryFlag) {
-  std::ifstream file(KRPING_ROOT "/docs/krpingctl.md");
-  const std::string manual(std::istreambuf_iterator<char>(file), {});
+  const std::string manual = read_doc("krpingctl.md");
   const std::set<std::string> covered{"serve", "ping", "bw", "lat", "reg", "run", "list", "stop"};
   for (const Command& command : commands())
     for (const Flag& flag : command.flags)

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
@@ -297,8 +296,7 @@ TEST(FleetReport, DrawsTheSavedMapAndKeepsNamesAsText) {
 }
 
 TEST(FleetManual, NamesEveryFlagAndKey) {
-  std::ifstream file(KRPING_ROOT "/docs/fleet.md");
-  const std::string manual(std::istreambuf_iterator<char>(file), {});
+  const std::string manual = read_doc("fleet.md");
   for (const Flag& flag : request_flags()) EXPECT_THAT(manual, HasSubstr("`--" + flag.name));
   const Json json = Json::parse(five_hosts().shown(true));
   for (const Json& object : {json, json.at("hosts").at(0), json.at("findings").at(0)})

@@ -7,7 +7,9 @@
 #include <optional>
 
 #include "cli/parse.hpp"
+#include "cli/program.hpp"
 #include "error.hpp"
+#include "input.hpp"
 #include "output/output.hpp"
 
 namespace krping::test {
@@ -38,6 +40,22 @@ class Capture {
   std::size_t size_ = 0;
   std::FILE* file_;
 };
+
+struct Said {
+  ExitCode exit;
+  std::string out, err;
+};
+
+inline Said run_tool(const std::vector<std::string>& words,
+                     std::span<const Command> known = commands(), bool terminal = false) {
+  const Capture out, err;
+  const ExitCode exit = run_program(known, words, {out.stream(terminal), err.stream()});
+  return {exit, out.text(), err.text()};
+}
+
+inline std::string read_doc(const std::string& name) {
+  return read_input(KRPING_ROOT "/docs/" + name, SIZE_MAX, "");
+}
 
 // What `action` throws. Throwing nothing fails the test.
 template <typename Action>

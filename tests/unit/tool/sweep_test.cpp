@@ -268,8 +268,7 @@ TEST_F(Sweeps, TheManualNamesEveryKey) {
     result.failure.request.opcode = KRP_WR_READ;
   };
   run(KRP_TEST_LAT, " --mem-mode all --repeat 2");
-  std::ifstream file(KRPING_ROOT "/docs/krpingctl.md");
-  expect_documented(json(), std::string(std::istreambuf_iterator<char>(file), {}));
+  expect_documented(json(), read_doc("krpingctl.md"));
 }
 
 TEST(Verdict, TellsAFaultFromNotHavingRun) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What krpingctl doctor found.
+#include "output/verdicts.hpp"
 #include "report/kinds.hpp"
 
 namespace krping::report {
@@ -19,10 +20,7 @@ Html show_doctor(const Saved& result) {
   Html html = trials(result);
   for (const Node& finding : result["findings"].items()) {
     const std::string severity = finding["severity"].text();
-    const Colour colour = severity == "error"     ? Colour::red
-                          : severity == "warning" ? Colour::yellow
-                                                  : Colour::dim;
-    html += notice({.verdict = {severity, colour},
+    html += notice({.verdict = {severity, severity_colour(severity)},
                     .title = finding["id"].text(),
                     .detail = finding["message"].text(),
                     .next = finding["next"].text_or()});

@@ -8,6 +8,7 @@
 
 #include "fleet/fold.hpp"
 #include "fleet/heat.hpp"
+#include "output/verdicts.hpp"
 #include "report/kinds.hpp"
 
 namespace krping::report {
@@ -88,18 +89,11 @@ class HeatPicture {
     Html html;
     for (const fleet::Shade& shade : std::span(fleet::kShades).subspan(1))
       html +=
-          tag("span", tone(shade),
+          tag("span", class_of(shade.colour).c_str(),
               fmt::format("{} {}", shade.colour == Colour::green ? "■" : std::string{shade.glyph},
                           shade.meaning)) +
           "\u2003";
     return tag("p", html + tag("span", "dim", "point at a square for its figure"));
-  }
-
-  static const char* tone(const fleet::Shade& shade) {
-    return shade.colour == Colour::green    ? "good"
-           : shade.colour == Colour::yellow ? "warn"
-           : shade.colour == Colour::red    ? "bad"
-                                            : "dim";
   }
 
   Html labels(std::size_t line) const {
@@ -137,7 +131,7 @@ class HeatPicture {
                {"y", std::to_string(row)},
                {"width", ".94"},
                {"height", ".94"},
-               {"class", tone(shade)},
+               {"class", class_of(shade.colour)},
                {"opacity", decimal(opacity(spot))}},
               tag("title", title)};
     // For those who cannot tell red from green.
@@ -164,11 +158,8 @@ Html fleet_findings(const Saved& result) {
   for (const Node& finding : findings) {
     std::vector<std::string> hosts;
     for (const Node& host : finding["hosts"].items()) hosts.push_back(host.text());
-    const std::string severity = finding["severity"].text();
     (&finding < findings.data() + std::min(kOpenFindings, findings.size()) ? first : rest) +=
-        notice({.verdict = {finding["id"].text(), severity == "error"     ? Colour::red
-                                                  : severity == "warning" ? Colour::yellow
-                                                                          : Colour::dim},
+        notice({.verdict = {finding["id"].text(), severity_colour(finding["severity"].text())},
                 .title = fleet::fold(hosts),
                 .detail = finding["message"].text(),
                 .next = finding["next"].text_or(),
