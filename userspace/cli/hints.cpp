@@ -33,7 +33,7 @@ constexpr auto kForeign = std::to_array<Foreign>({
     {"-n", "--iters", "--count", ""},
     {"-p", "", "--port", "--port"},
     {"-P", "", "", "the default of krpingctl serve"},
-    {"-q", "--qp", "several clients at once: a run has one queue pair", ""},
+    {"-q", "--qp", "--qps", ""},
     {"-R", "--rdma_cm", "not needed: every run uses the connection manager", ""},
     {"-s", "", "--size", "krpingctl serve"},
     {"-S", "", "", "--size"},

@@ -20,6 +20,7 @@ void check_thresholds(const Thresholds& thresholds, const krp_spec& spec) {
 void run_string(const Arguments& args, Output& out) {
   if (!args.has("detach")) begin_runs(out);
   const krp_engine kind = chosen_engine(args);
+  out.set("engine", engine_name(kind));
   const Step step = make_step(args.operands.front(), kind);
   const Thresholds thresholds = thresholds_of(args);
   const auto interval = interval_of(args);

@@ -23,6 +23,7 @@ void run_test(const Arguments& args, Output& out) {
   begin_runs(out);
   const Thresholds thresholds = thresholds_of(args);
   const auto interval = interval_of(args);
+  out.set("engine", engine_name(chosen_engine(args)));
   // With a stand-in address, so that bad usage shows before anything about this host does.
   const SweepStyle style = style_of(args, plan_with(test, args, {resolve("192.0.2.1").front()}));
   const Plan plan = plan_with(test, args, client_route(args, find_ports()));

@@ -89,7 +89,11 @@ End read_end(const Node& node) {
 std::vector<Record> records_of(const Saved& result) {
   std::vector<Record> records;
   if (result.command() == "doctor") return records;
-  for (const Node& run : result["runs"].items()) records.push_back(read_record(run, result.name()));
+  for (const Node& run : result["runs"].items()) {
+    Record& record = records.emplace_back(read_record(run, result.name()));
+    // A run that never connected has no ends, but the line that repeats it needs the engine.
+    if (record.local.engine.empty()) record.local.engine = result["engine"].text_or();
+  }
   return records;
 }
 

@@ -183,8 +183,8 @@ std::vector<std::string> footnotes(const krp_result& result) {
     notes.push_back(fmt::format("The server's own mode, {}, overrides the {} that was asked for.",
                                 krp_modes[result.peer.mode].name, krp_modes[spec.peer_mode].name));
   if (spec.memory[0] != '\0' && result.registration[0] != '\0')
-    notes.push_back(
-        fmt::format("Memory: {}; registration path: {}.", spec.memory, result.registration));
+    notes.push_back(fmt::format("Memory: {}; registration path: {}.", printable(spec.memory),
+                                result.registration));
   if (spec.place != KRP_PLACE_ANY && result.local.counter[KRP_CNT_DMA_LAST] != 0)
     notes.push_back(fmt::format("The data lay at DMA addresses {:#x} to {:#x}.",
                                 result.local.counter[KRP_CNT_DMA_FIRST],

@@ -70,7 +70,7 @@ void serve(Engine& engine, const Step& step, Watch watch, const Wording& wording
   };
   watch.on_start = [&](RunId id) {
     if (step.spec.memory[0] != '\0')
-      out.note(fmt::format("memory: {}; registration path: {}\n", step.spec.memory,
+      out.note(fmt::format("memory: {}; registration path: {}\n", printable(step.spec.memory),
                            engine.get(id).result.registration));
     out.note(fmt::format("listening on {}\n", where(step.spec)));
   };

@@ -92,7 +92,8 @@ std::optional<Error> too_slow(const krp_result& result, const Thresholds& thresh
     return slow(result, fmt::format("the bandwidth of {} is below the {} of --min-bandwidth",
                                     format_rate(bits_per_second(result)), format_rate(*least)));
   const auto& most = thresholds.max_latency;
-  if (!most) return std::nullopt;
+  // reg --table has bandwidth runs too, which time no single message.
+  if (!most || result.spec.test == KRP_TEST_BW) return std::nullopt;
   if (result.latency.count == 0) return slow(result, "nothing was timed to meet --max-latency");
   const auto ns = static_cast<double>(krp_histogram_quantile(&result.latency, most->per_mille));
   if (ns <= most->ns) return std::nullopt;

@@ -152,6 +152,13 @@ TEST(Report, AReproducerIsOneWordToAShell) {
             R"(krpingctl run --engine user 'a'\''; b '\''$(c)')");
 }
 
+TEST(Report, ARunThatNeverConnectedIsRepeatedWithItsEngine) {
+  const Said said = run_tool({"ping", "--engine", "user", "--json"});
+  EXPECT_THAT(said.out, HasSubstr(R"("engine": "user")"));
+  EXPECT_THAT(page_of(result_json({at_rates({0}, "mr", kFailed)}, R"("engine":"user",)")),
+              HasSubstr("krpingctl run --engine user 'client,"));
+}
+
 TEST(Csv, TextNeverBecomesAFormula) {
   for (const auto& [text, field] :
        std::vector<std::pair<std::string, std::string>>{{"=1+1", "'=1+1"},

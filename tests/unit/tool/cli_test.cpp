@@ -30,6 +30,7 @@ TEST(CommandLine, EachMistakeIsExitTwoWithItsCauseAndNextStep) {
       {"ping 192.0.2.1,dmamr", "neither", "192.0.2.1"},
       {"ping 192.0.2.1 -C 5", "'-C'", "rping's -C is --count"},
       {"bw 192.0.2.1 -s4096", "'-s4096'", "perftest's -s is --size"},
+      {"bw 192.0.2.1 -q 4", "'-q'", "perftest's -q is --qps"},
       {"bw 192.0.2.1 --report_gbits", "no flag", "the default"},
       {"bw 192.0.2.1 -size 1", "no flag", "--size?"},
       {"bw 192.0.2.1 --dur 1", "no flag", "--duration?"},

@@ -107,6 +107,15 @@ TEST_F(Sweeps, PrintATableWithUnits) {
           "fmr is emulated on fast registration.\n"));
 }
 
+TEST_F(Sweeps, TheNameOfAFileOfMemoryCannotDriveTheTerminal) {
+  engine_.twist = [](krp_result& result) {
+    std::snprintf(result.spec.memory, sizeof(result.spec.memory), "file:\xc2\x9b");
+    result.registration[0] = 'p';
+  };
+  run(KRP_TEST_BW, "", false);
+  EXPECT_THAT(out_.text(), HasSubstr("Memory: file:\\xc2\\x9b;"));
+}
+
 TEST_F(Sweeps, RepeatGoesRoundByRoundAndGivesMedians) {
   engine_.twist = [this](krp_result& result) {
     result.local.counter[KRP_CNT_MESSAGES] = engine_.runs.size() * engine_.runs.size();
@@ -148,6 +157,11 @@ TEST_F(Sweeps, TheModesTableHasTheRunsThatEachModeCan) {
   EXPECT_THAT(kinds, ElementsAre("reg", "reg alone", "bw per I/O", "bw", "bw per I/O"));
   EXPECT_THAT(out_.text(), testing::ContainsRegex("fast_reg +10000000 +0.100 +0.100 +83886 +one"));
   EXPECT_THAT(out_.text(), testing::ContainsRegex("mr +- +- +- +83886 +the whole run"));
+}
+
+TEST_F(Sweeps, ALatencyLimitJudgesOnlyTheTimedRunsOfTheModesTable) {
+  EXPECT_EQ(run(KRP_TEST_REG, " --table --size 4K --max-latency 1us"), ExitCode::passed);
+  EXPECT_EQ(run(KRP_TEST_REG, " --table --size 4K --max-latency 50ns"), ExitCode::fault);
 }
 
 TEST_F(Sweeps, OnlyTheErrorCountersThatRoseAreGiven) {
