@@ -112,6 +112,14 @@ TEST_F(Doctor, PrefersAnAdaptersOwnDriverToASoftwareDevice) {
   EXPECT_EQ(network_findings(facts()).at(0).next, "sudo modprobe mlx5_ib");
 }
 
+TEST_F(Doctor, ARouteBesideAHealthyPortIsBlamedInAContainerToo) {
+  Facts host = facts();
+  host.initial_namespace = false;
+  ASSERT_THAT(names(network_findings(host)), ElementsAre());
+  EXPECT_THAT(names(route_findings(host, {resolve("fe80::2%eth0").front(), 0, "eth0"})),
+              ElementsAre("error route-without-rdma"));
+}
+
 TEST_F(Doctor, NamesAnAdaptersProviderAndItsPackage) {
   put("usr/bin/dnf", "");
   Facts host = facts();

@@ -284,7 +284,7 @@ Findings route_findings(const Facts& facts, const Path& path) {
   const PortFacts* port = port_on(facts, path.interface);
   if (!port) {
     const Findings others = network_findings(facts);
-    if (!facts.initial_namespace && others[0].id == "namespace" && usable == facts.ports.end())
+    if (usable == facts.ports.end() && !others.empty() && others[0].id == "namespace")
       return {others[0]};
     return {{"route-without-rdma", Severity::error,
              fmt::format("{} is reached through {}, which has no RDMA device; use an address on an "
