@@ -39,31 +39,31 @@ std::string device_used(const Facts& facts, const Attempt& attempt) {
   return port ? port->device : split(attempt.device, ':').front();
 }
 
+}  // namespace
+
 // Only a literal: a name that failed to resolve once should not be waited for twice.
-std::optional<krp_addr> address_used(const Command& command, const Arguments& args) {
-  krp_addr address{};
+std::optional<Destination> destination_of(const Command& command, const Arguments& args) {
+  // With a source or a device, the route that the kernel would choose is not the one that was used.
+  if (args.has("source") || args.has("device")) return std::nullopt;
+  Destination found{.is_own = args.has("bind") || args.has("loopback")};
   for (const auto& word :
        {args.text("bind"), args.text("peer"),
         args.operands.empty() ? std::nullopt : std::optional(args.operands[0])}) {
     if (!word) continue;
     krp_spec spec{};
     krp_failure ignored{};
-    for (const krp_engine engine : {KRP_ENGINE_KERNEL, KRP_ENGINE_USER})
-      if (command.name == "run" &&
-          krp_options_parse(&spec, word->data(), word->size(), engine, &ignored) == 0)
-        address = spec.addr;
-    if (krp_addr literal{}; krp_addr_parse(&literal, word->c_str()) == 0) address = literal;
+    for (const krp_engine engine : {KRP_ENGINE_KERNEL, KRP_ENGINE_USER}) {
+      if (command.name != "run" ||
+          krp_options_parse(&spec, word->data(), word->size(), engine, &ignored) != 0)
+        continue;
+      if (spec.src_addr.family != 0) return std::nullopt;
+      found = {spec.addr, spec.role != KRP_ROLE_CLIENT};
+    }
+    if (krp_addr literal{}; krp_addr_parse(&literal, word->c_str()) == 0) found.address = literal;
   }
-  if (address.family == 0 || krp_addr_is_any(&address)) return std::nullopt;
-  return address;
+  if (found.address.family == 0 || krp_addr_is_any(&found.address)) return std::nullopt;
+  return found;
 }
-
-// A server's address that this host lacks is a mistake that no route would mend.
-bool wants_own_address(const Arguments& args, const Error& error) {
-  return args.has("bind") || args.has("loopback") || error.code == "EADDRNOTAVAIL";
-}
-
-}  // namespace
 
 std::optional<Finding> explain(const Facts& facts, const Attempt& attempt, const Error& error) {
   const std::string device = device_used(facts, attempt);
@@ -98,11 +98,11 @@ void advise(const Command& command, const Arguments& args, Error& error) {
     const Facts facts = gather("", this_caller());
     Attempt attempt{args.text("engine") == "user" || args.has("memory") || args.has("map-at"),
                     args.text("device").value_or("")};
-    // With these, the route that the kernel would choose is not the one that was used.
-    if (const auto address = address_used(command, args);
-        address && !args.has("source") && !args.has("device")) {
-      attempt.path = find_path(*address, facts.caller);
-      if (wants_own_address(args, error) && !same_address(attempt.path->source, *address))
+    if (const auto to = destination_of(command, args)) {
+      attempt.path = find_path(to->address, facts.caller);
+      // A server's address that this host lacks is a mistake that no route would mend.
+      if ((to->is_own || error.code == "EADDRNOTAVAIL") &&
+          !same_address(attempt.path->source, to->address))
         attempt.path.reset();
     }
     if (const auto finding = explain(facts, attempt, error))

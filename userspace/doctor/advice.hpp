@@ -15,6 +15,14 @@ struct Attempt {
   std::optional<Path> path;
 };
 
+struct Destination {
+  krp_addr address{};
+  bool is_own = false;  // a server or a loopback run was to listen on it
+};
+
+// Pure: the address that a command names, if the kernel's route to it is the one that was used.
+std::optional<Destination> destination_of(const Command& command, const Arguments& args);
+
 // Pure: the finding that explains a failure to run, if one does.
 std::optional<Finding> explain(const Facts& facts, const Attempt& attempt, const Error& error);
 

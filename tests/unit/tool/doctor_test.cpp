@@ -229,6 +229,22 @@ TEST_F(Doctor, ExplainsOnlyFailuresThatAFindingCauses) {
       explain(host, {.user_engine = true}, {ExitCode::cannot_run, "ECONNREFUSED", "", ""}));
 }
 
+TEST(Advice, ReadsAnOptionStringAsItDoesTheFlags) {
+  const auto of = [](const std::string& line) -> std::string {
+    const auto to =
+        destination_of({.name = line.starts_with("run") ? "run" : "other"}, typed(line));
+    return !to ? "none" : (to->is_own ? "own " : "") + address_text(to->address);
+  };
+  for (const char* line : {"ping 192.0.2.9", "run client,addr=192.0.2.9"})
+    EXPECT_EQ(of(line), "192.0.2.9") << line;
+  for (const char* line : {"serve --bind 192.0.2.9", "run server,addr=192.0.2.9",
+                           "ping --loopback 192.0.2.9", "run loopback,addr=192.0.2.9"})
+    EXPECT_EQ(of(line), "own 192.0.2.9") << line;
+  for (const char* line : {"ping node7", "ping 192.0.2.9 --source 192.0.2.1", "run server",
+                           "run client,addr=192.0.2.9,src_addr=192.0.2.1"})
+    EXPECT_EQ(of(line), "none") << line;
+}
+
 TEST_F(Doctor, CommandsCarryAnyBytesAsText) {
   std::string every;
   for (int c = 1; c < 256; c++) every += static_cast<char>(c);
