@@ -3,8 +3,6 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
-
 #include "engine/engines.hpp"
 #include "output/text.hpp"
 #include "run/follow.hpp"

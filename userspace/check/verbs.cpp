@@ -134,7 +134,6 @@ void Verbs::add_registration(Chain& chain, std::size_t index, std::uint32_t mapp
     return;
 
   Request request = begin(chain, index, kRegister);
-  request.target = target;
   request.words += fmt::format(" of {} bytes at {}", region.len, address(step.region, 0));
   request.traits |= traits_of(region.layout, target) | bit(Trait::reused, region.registrations > 1);
   if (foreign) refuse(request, Fate::key_operation, "that registers another PD's region");
@@ -349,7 +348,6 @@ void Verbs::add(Chain& chain, std::size_t index, std::uint32_t mapped) {
     add_registration(chain, index, mapped);
   } else if (step.verb == KRP_DO_INV) {
     Request request = begin(chain, index, kInvalidate);
-    request.target = at_target(step.region);
     chain.unordered |= region.being_read_into;
     invalidate(request, step.region, step.arg[KRP_ARG_AGE], Fate::key_operation);
     chain.requests.push_back(request);

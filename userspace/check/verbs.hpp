@@ -37,7 +37,6 @@ struct Request {
   Opcode opcode = kSend;
   std::string words;  // such as "WRITE of 100 bytes from 0x10000000 to 0x30000000"
   Traits traits = 0;
-  bool target = false;  // posted there
   bool signalled = true;
   bool fenced = false;
   bool inlined = false;

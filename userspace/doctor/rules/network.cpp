@@ -8,7 +8,6 @@
 
 #include "doctor/rules.hpp"
 #include "doctor/shell.hpp"
-#include "output/text.hpp"
 
 namespace krping::doctor {
 namespace {

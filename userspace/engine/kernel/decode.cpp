@@ -123,8 +123,6 @@ KernelPort decode_port(const Attributes& nest) {
   KernelPort port{
       .device = nest.text(KRP_DEV_A_NAME),
       .port = nest.u32(KRP_DEV_A_PORT),
-      .cap_flags = nest.u64(KRP_DEV_A_CAP_FLAGS),
-      .kernel_cap_flags = nest.u64(KRP_DEV_A_KERNEL_CAP_FLAGS),
       .max_reg_pages = nest.u32(KRP_DEV_A_MAX_REG_PAGES),
       .max_mr_size = nest.u64(KRP_DEV_A_MAX_MR_SIZE),
       .page_sizes = nest.u64(KRP_DEV_A_PAGE_SIZES),

@@ -13,8 +13,6 @@ namespace krping {
 struct KernelPort {
   std::string device;
   std::uint32_t port = 0;
-  std::uint64_t cap_flags = 0;
-  std::uint64_t kernel_cap_flags = 0;
   std::uint32_t max_reg_pages = 0;
   std::uint64_t max_mr_size = 0;
   std::uint64_t page_sizes = 0;  // a mask

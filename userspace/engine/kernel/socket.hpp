@@ -6,6 +6,7 @@
 #include <chrono>
 #include <functional>
 
+#include <optional>
 #include "engine/kernel/attributes.hpp"
 #include "handle.hpp"
 

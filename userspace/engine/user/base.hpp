@@ -4,8 +4,6 @@
 
 #include <rdma/rdma_cma.h>
 
-#include <new>
-
 #include "memory/error.hpp"
 #include "memory/handles.hpp"
 

@@ -2,7 +2,6 @@
 #include "engine/user/job.hpp"
 
 #include <array>
-#include <cstring>
 
 namespace krping::user {
 namespace {
