@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "memory/handles.hpp"
+#include "host/fd.hpp"
 
 namespace krping::check {
 
@@ -21,7 +21,7 @@ class KernelLog {
   std::string take_complaint();
 
  private:
-  memory::Fd fd_;
+  Fd fd_;
 };
 
 }  // namespace krping::check

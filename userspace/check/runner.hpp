@@ -32,7 +32,7 @@ class Journal {
 
  private:
   std::string path_;
-  memory::Fd fd_;
+  Fd fd_;
 };
 
 class Runner {

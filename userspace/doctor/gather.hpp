@@ -18,8 +18,4 @@ void gather_pci(const std::string& root, Facts& facts);
 void gather_modules(const std::string& root, Facts& facts);
 void gather_dat(const std::string& root, Facts& facts);
 
-bool exists(const std::string& path);
-// At most `limit` bytes of a regular file, and empty if it cannot be read.
-std::string read_file(const std::string& path, std::size_t limit = 16 << 20);
-
 }  // namespace krping::doctor

@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "error.hpp"
+#include "host/fd.hpp"
 #include "output/text.hpp"
 
 namespace krping {
@@ -21,30 +22,24 @@ const std::string kReady = "ready";
 class Pipe {
  public:
   Pipe() {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0)
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
       throw system_error(errno, "cannot make a pipe", "raise the limit on open files (ulimit -n)");
-  }
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe() {
-    for (const int end : ends_)
-      if (end >= 0) close(end);
+    reader_ = Fd(ends[0]);
+    writer_ = Fd(ends[1]);
   }
 
-  int writer() const { return ends_[1]; }
+  int writer() const { return writer_.get(); }
 
   // Until the other processes have closed it.
   std::string read_all() {
-    close(std::exchange(ends_[1], -1));
-    std::string text;
-    std::array<char, 512> chunk{};
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(ends_[0], chunk.data(), chunk.size()))) > 0;)
-      text.append(chunk.data(), got);
-    return text;
+    writer_ = Fd();
+    return reader_.read_all();
   }
 
  private:
-  std::array<int, 2> ends_{};
+  Fd reader_;
+  Fd writer_;
 };
 
 int reap(pid_t pid) {

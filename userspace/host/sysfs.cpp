@@ -6,20 +6,25 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <cstring>
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include "handle.hpp"
+#include "host/fd.hpp"
 #include "output/text.hpp"
 
 namespace krping {
 
-std::string read_value(const std::string& path) {
-  const Handle<std::FILE, std::fclose> file(std::fopen(path.c_str(), "re"));
-  if (!file) return "";
-  std::array<char, 4096> page{};
-  return std::string(trim({page.data(), std::fread(page.data(), 1, page.size(), file.get())}));
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::string read_file(const std::string& path, std::size_t limit) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+  return Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_all(limit);
 }
+
+std::string read_value(const std::string& path) { return std::string(trim(read_file(path, 4096))); }
 
 std::vector<std::string> list_folder(const std::string& path) {
   std::vector<std::string> names;

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "memory/host.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
 
+#include "host/sysfs.hpp"
 #include "memory/memory.hpp"
 
 namespace krping::memory {
@@ -76,7 +75,7 @@ bool takes_dmabuf(ibv_pd* pd) {
 
 std::string peer_memory_module() {
   for (const char* name : {"nvidia_peermem", "nv_peer_mem"}) {
-    if (access((std::string("/sys/module/") + name).c_str(), F_OK) == 0) return name;
+    if (exists(std::string("/sys/module/") + name)) return name;
   }
   return "";
 }

@@ -13,6 +13,7 @@
 #include "doctor/rules.hpp"
 #include "doctor/shell.hpp"
 #include "host/process.hpp"
+#include "host/sysfs.hpp"
 #include "tool/support.hpp"
 
 namespace krping::test {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "doctor/gather.hpp"
+#include "host/sysfs.hpp"
 #include "output/text.hpp"
 
 namespace krping::doctor {

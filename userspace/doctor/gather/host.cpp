@@ -1,30 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
 
 #include "doctor/gather.hpp"
 #include "host/sysfs.hpp"
 #include "output/text.hpp"
 
 namespace krping::doctor {
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
-std::string read_file(const std::string& path, std::size_t limit) {
-  std::string text;
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return text;
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return text;
-  std::array<char, 16384> chunk{};
-  for (ssize_t got; text.size() < limit && (got = read(fd, chunk.data(), chunk.size())) > 0;)
-    text.append(chunk.data(), got);
-  close(fd);
-  return text.substr(0, limit);
-}
 
 Facts gather(const std::string& root, Caller caller) {
   Facts facts{

@@ -8,6 +8,7 @@
 
 #include "error.hpp"
 #include "host/process.hpp"
+#include "host/sysfs.hpp"
 #include "output/text.hpp"
 
 namespace krping {
@@ -46,7 +47,7 @@ Error load_error(const std::string& said) {
 
 }  // namespace
 
-bool module_loaded() { return access("/sys/module/rdma_krping", F_OK) == 0; }
+bool module_loaded() { return exists("/sys/module/rdma_krping"); }
 
 void load_module() {
   if (module_loaded()) return;

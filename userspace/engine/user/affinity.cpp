@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <vector>
+#include "host/sysfs.hpp"
 
 namespace krping::user {
 namespace {
@@ -16,7 +17,7 @@ using CpuSet = std::array<cpu_set_t, (KRP_CPU_MAX + 1) / CPU_SETSIZE>;
 
 bool is_on_node(std::size_t cpu, std::uint64_t node) {
   return node == KRP_UNSET ||
-         access(fmt::format("/sys/devices/system/cpu/cpu{}/node{}", cpu, node).c_str(), F_OK) == 0;
+         exists(fmt::format("/sys/devices/system/cpu/cpu{}/node{}", cpu, node));
 }
 
 // Of the process's CPUs, those for a lane's thread. None if the spec cannot be met.

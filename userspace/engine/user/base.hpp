@@ -15,7 +15,6 @@ namespace krping::user {
 
 using memory::errno_text;
 using memory::Error;
-using memory::Fd;
 
 using EventChannel = Handle<rdma_event_channel, rdma_destroy_event_channel>;
 using CmId = Handle<rdma_cm_id, rdma_destroy_id>;
