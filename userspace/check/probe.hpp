@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "portable.hpp"
 
 extern "C" {
@@ -37,6 +38,10 @@ struct Limits {
   std::array<std::uint64_t, KRP_NUM_LIMITS> value{};
 
   std::uint64_t operator[](krp_limit limit) const { return value.at(limit); }
+  // From 1 to `cap`, which is the most that a case is to use.
+  std::uint64_t most(krp_limit limit, std::uint64_t cap) const {
+    return std::clamp<std::uint64_t>(value.at(limit), 1, cap);
+  }
   bool can(std::uint64_t what) const { return (value[KRP_LIMIT_CAN] & what) != 0; }
 };
 

@@ -21,9 +21,7 @@ class Author {
  private:
   u64 below(u64 limit) { return krp_mix(state_ += 0x9e3779b97f4a7c15) % limit; }
   bool one_in(u64 count) { return below(count) == 0; }
-  u64 limit(krp_limit which, u64 cap) const {
-    return std::clamp<u64>(device_.limits[which], 1, cap);
-  }
+  u64 limit(krp_limit which, u64 cap) const { return device_.limits.most(which, cap); }
   bool can(u64 what) const { return device_.limits.can(what); }
   template <typename T>
   T pick(std::initializer_list<T> all) {

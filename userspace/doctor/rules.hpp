@@ -22,7 +22,6 @@ Findings dma_findings(const Facts& facts);
 
 // The RDMA port over an interface, an active one if there is a choice; or null.
 const PortFacts* port_on(const Facts& facts, const std::string& interface);
-std::string port_name(const Port& port);
 // A whole command that gives an interface RDMA.
 std::string make_device(const Facts& facts, const std::string& interface);
 

@@ -22,6 +22,12 @@ struct Run {
   krp_result result{};
 };
 
+// Fills a result's text field with what is printable and fits.
+template <std::size_t N>
+void copy_text(char (&field)[N], const std::string& text) {
+  krp_clean_copy(field, N, text.c_str(), text.size());
+}
+
 // The engine would not start a run.
 struct Refusal : std::runtime_error {
   explicit Refusal(const krp_failure& why)

@@ -11,6 +11,8 @@
 #include <bit>
 #include <cstring>
 
+#include <net/if.h>
+#include <charconv>
 #include "error.hpp"
 #include "handle.hpp"
 #include "output/text.hpp"
@@ -57,6 +59,16 @@ std::string address_text(const krp_addr& address) {
 
 bool same_address(const krp_addr& a, const krp_addr& b) {
   return a.family == b.family && std::memcmp(a.bytes, b.bytes, sizeof(a.bytes)) == 0;
+}
+
+unsigned int scope_index(const krp_addr& address) {
+  const char* scope = address.scope;
+  if (const unsigned int index = if_nametoindex(scope)) return index;
+  const char* end = scope + std::strlen(scope);
+  unsigned int index = 0;
+  std::array<char, IF_NAMESIZE> name{};
+  return std::from_chars(scope, end, index).ptr == end && if_indextoname(index, name.data()) ? index
+                                                                                             : 0;
 }
 
 std::vector<InterfaceAddress> interface_addresses() {

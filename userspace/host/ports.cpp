@@ -99,7 +99,7 @@ Port read_port(const std::string& sysfs, const std::string& name, const std::str
 }
 
 Error unusable(const Port& port) {
-  const std::string name = fmt::format("{} port {}", port.device, port.number);
+  const std::string name = port_name(port);
   if (port.state != "active")
     return {ExitCode::cannot_run, "ENETDOWN", fmt::format("{} is {}", name, port.state),
             port.transport == "InfiniBand" || port.interfaces.empty()
@@ -125,6 +125,10 @@ std::vector<Port> find_ports(const std::string& sysfs,
       sort_handiest_first(port.addresses);
     }
   return ports;
+}
+
+std::string port_name(const Port& port) {
+  return fmt::format("{} port {}", port.device, port.number);
 }
 
 Error no_device_error() {

@@ -28,6 +28,7 @@ std::vector<Port> find_ports(
     const std::string& sysfs = "/sys",
     const std::vector<InterfaceAddress>& addresses = interface_addresses());
 
+std::string port_name(const Port& port);  // "mlx5_0 port 2"
 Error no_device_error();
 
 // Those that `name` means: "mlx5_0", "mlx5_0:2" or an interface. Throws rather than return none.

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host/verbs_ports.hpp"
 
-#include <infiniband/verbs.h>
-
 #include "handle.hpp"
 
 namespace krping {
 
 std::vector<VerbsPort> verbs_ports() {
-  constexpr unsigned kWindows = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   std::vector<VerbsPort> ports;
   int count = 0;
   const Handle<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
@@ -22,11 +19,11 @@ std::vector<VerbsPort> verbs_ports() {
       ports.push_back({
           .device = ibv_get_device_name(context->device),
           .port = number,
-          .mtu = port.active_mtu >= IBV_MTU_256 ? 128U << port.active_mtu : 0,
+          .mtu = mtu_bytes(port.active_mtu),
           .max_mr_size = device.max_mr_size,
           .max_mrs = static_cast<std::uint32_t>(device.max_mr),
           .page_sizes = device.page_size_cap,
-          .windows = (device.device_cap_flags & kWindows) != 0,
+          .windows = has_type2_windows(device),
       });
     }
   }

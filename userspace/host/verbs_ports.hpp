@@ -2,6 +2,7 @@
 // What libibverbs tells about the ports that this user can open.
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -19,5 +20,12 @@ struct VerbsPort {
 };
 
 std::vector<VerbsPort> verbs_ports();
+
+inline std::uint32_t mtu_bytes(ibv_mtu mtu) { return mtu < IBV_MTU_256 ? 0 : 128U << mtu; }
+
+inline bool has_type2_windows(const ibv_device_attr& device) {
+  return (device.device_cap_flags &
+          (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+}
 
 }  // namespace krping

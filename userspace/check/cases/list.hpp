@@ -29,9 +29,8 @@ class List {
     run(name, "probe=" + steps, why_not);
   }
 
-  // The limit, within what a case is to use.
   std::uint64_t most(krp_limit limit, std::uint64_t cap) const {
-    return std::clamp<std::uint64_t>(device.limits[limit], 1, cap);
+    return device.limits.most(limit, cap);
   }
   // Regions a and x of `layout`, on pages that are not adjacent if the engine has page lists.
   std::string scattered(const std::string& layout) const {

@@ -90,8 +90,7 @@ int ask_route(const krp_addr& target, RouteMessage& reply) {
   request.route.rtm_dst_len = 8 * length_of(target);
   request.add(RTA_DST, target.bytes, length_of(target));
   if (target.scope[0] != '\0') {
-    std::uint32_t index = if_nametoindex(target.scope);
-    if (index == 0) index = std::strtoul(target.scope, nullptr, 10);
+    const std::uint32_t index = scope_index(target);
     if (index == 0) return ENODEV;
     request.add(RTA_OIF, &index, sizeof(index));
   }

@@ -206,10 +206,6 @@ void add_plain_interfaces(const Facts& facts, Findings& findings) {
 
 }  // namespace
 
-std::string port_name(const Port& port) {
-  return fmt::format("{} port {}", port.device, port.number);
-}
-
 const PortFacts* port_on(const Facts& facts, const std::string& interface) {
   const PortFacts* found = nullptr;
   for (const PortFacts& port : facts.ports)

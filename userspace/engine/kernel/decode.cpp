@@ -10,11 +10,6 @@
 namespace krping {
 namespace {
 
-template <std::size_t N>
-void copy_text(char (&field)[N], const std::string& text) {
-  krp_clean_copy(field, N, text.c_str(), text.size());
-}
-
 // Values index tables, so one from a newer module reads as the first.
 u8 below(std::uint32_t value, std::uint32_t limit) { return value < limit ? value : 0; }
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
-#include <string>
-
 #include "engine/user/base.hpp"
 
 namespace krping::user {
@@ -17,7 +15,6 @@ class SocketAddress {
   sockaddr_storage storage_{};
 };
 
-std::string address_text(const krp_addr& addr);
 krp_addr peer_of(const rdma_cm_id& id);
 // Before the id resolves or listens.
 void set_tos(rdma_cm_id* id, const krp_spec& spec);

@@ -6,17 +6,15 @@
 
 #include <algorithm>
 
+#include "engine/engine.hpp"
 #include "host/sysfs.hpp"
+#include "host/verbs_ports.hpp"
 
 namespace krping::user {
 namespace {
 
 constexpr std::uint32_t kVendorRxe = 0xffffff;
 constexpr std::uint32_t kVendorSiw = 0x626d74;
-
-void set_text(auto& field, const std::string& text) {
-  krp_clean_copy(field, sizeof(field), text.c_str(), text.size());
-}
 
 std::string parent_path(const Device& device) {
   return std::string(device.context->device->ibdev_path) + "/device";
@@ -38,8 +36,6 @@ const char* iommu_mode(const Device& device) {
   if (device.is_software() || type.empty()) return "none";
   return type == "identity" ? "passthrough" : "translated";
 }
-
-std::uint32_t mtu_bytes(ibv_mtu mtu) { return mtu < IBV_MTU_256 ? 0 : 128U << mtu; }
 
 void describe_gid(const Device& device, std::uint32_t index, krp_host& host) {
   ibv_gid_entry entry{};
@@ -67,14 +63,14 @@ void describe_host(const Device& device, krp_host& host) {
   utsname system{};
   uname(&system);
   host = {};
-  set_text(host.engine, "user");
-  set_text(host.kernel, system.release);
-  set_text(host.device, device.name());
-  set_text(host.driver, driver_name(device));
+  copy_text(host.engine, "user");
+  copy_text(host.kernel, system.release);
+  copy_text(host.device, device.name());
+  copy_text(host.driver, driver_name(device));
   krp_clean_copy(host.firmware, sizeof(host.firmware), device.attr.fw_ver,
                  sizeof(device.attr.fw_ver));
-  set_text(host.transport, transport_name(device));
-  set_text(host.iommu, iommu_mode(device));
+  copy_text(host.transport, transport_name(device));
+  copy_text(host.iommu, iommu_mode(device));
   host.mtu = mtu_bytes(device.port.active_mtu);
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/user/address.hpp"
 #include "engine/user/end.hpp"
+#include "host/address.hpp"
 
 namespace krping::user {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "engine/user/buffer.hpp"
 #include "engine/user/connection.hpp"
+#include "host/verbs_ports.hpp"
 
 namespace krping::user {
 namespace {
@@ -72,8 +73,7 @@ class Windows : public Keys {
 }  // namespace
 
 void check_mw(const krp_spec& spec, const Device& device) {
-  constexpr unsigned int kType2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-  if ((device.attr.device_cap_flags & kType2) == 0) {
+  if (!has_type2_windows(device.attr)) {
     throw Error(EOPNOTSUPP, fmt::format("{} has no memory windows of type 2", device.name()),
                 "use mem_mode=mr or reg_mr on this device");
   }
