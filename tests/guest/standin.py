@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""The programs in tests/standin/, built here for a guest."""
+"""The programs and libraries in tests/standin/, built here for a guest."""
 
 from functools import cache
 
@@ -7,13 +7,18 @@ from lab import host
 
 
 @cache
-def _build(name, packages):
+def _build(name, packages, *flags):
     program = host.BUILD / "standin" / name
     with host.locked(program):
-        host.run("gcc", "-O2", "-Wall", "-Werror", "-o", program,
+        host.run("gcc", "-O2", "-Wall", "-Werror", *flags, "-o", program,
                  host.ROOT / f"tests/standin/{name}.c",
                  *host.run("pkg-config", "--cflags", "--libs", *packages).split())
         return program.read_bytes()
+
+
+def library(name):
+    """Returns the bytes of a shared library."""
+    return _build(name, ("libibverbs",), "-shared", "-fPIC")
 
 
 def install(guest, name, *packages):

@@ -2,16 +2,11 @@
 """--memory and --map-at, and what is said when memory will not register."""
 
 import re
-import subprocess
-import tempfile
-from functools import cache
-from pathlib import Path
 
 import pytest
+import standin
 from user_engine import (NOBODY, await_running, command, fails, loopback, passes, report_of,
                          serving)
-
-from lab.host import ROOT
 
 pytestmark = pytest.mark.one_kernel
 
@@ -30,18 +25,10 @@ def huge_pages(guest):
     guest.put("/proc/sys/vm/nr_hugepages", b"0")
 
 
-@cache
-def stand_in(name):
-    with tempfile.NamedTemporaryFile() as library:
-        subprocess.run(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", library.name,
-                        ROOT / f"tests/standin/{name}.c", "-libverbs"], check=True)
-        return Path(library.name).read_bytes()
-
-
 @pytest.fixture
 def gpu(guest):
     guest.run("mkdir -p /tmp/gpu", check=True)
-    guest.put("/tmp/gpu/libcuda.so.1", stand_in("cuda"))
+    guest.put("/tmp/gpu/libcuda.so.1", standin.library("cuda"))
 
 
 @pytest.fixture
@@ -104,7 +91,7 @@ def test_the_check_skips_its_large_reads_until_huge_pages_are_reserved(guest, hu
 
 def test_the_check_finds_one_misplaced_huge_page(guest, huge_pages):
     huge_pages(16)
-    guest.put("/tmp/misplace.so", stand_in("misplace"))
+    guest.put("/tmp/misplace.so", standin.library("misplace"))
     faulty = "LD_PRELOAD=/tmp/misplace.so"
     report = check(guest, "rxe0 --only 'memory/16M/0x7*' --only 'memory/16M/across*'", 1, faulty)
     assert verdicts(report) == {"memory/16M/0x75e00000": "pass", "memory/16M/across-2^32": "fail"}
