@@ -5,6 +5,14 @@
 #include "portable/session.h"
 #include "run.h"
 
+/* So that a few peers cannot take all of the module's threads. */
+#define KRP_SERVER_LANES 256
+
+static atomic_t *lanes_of(struct krp_end *end)
+{
+	return &krp_run_server(krp_run_of(end))->listener.lanes;
+}
+
 static void work(struct krp_run *run)
 {
 	krp_session(&run->end);
@@ -25,14 +33,19 @@ int krp_lane_create(struct krp_end *end, struct krp_end **lane)
 
 int krp_lane_start(struct krp_end *end, struct krp_end *lane)
 {
-	const struct krp_failure *failure = &lane->result->failure;
+	struct krp_failure *failure = &lane->result->failure;
 	struct krp_run *child = krp_run_of(lane);
 	int ret;
 
 	if (!krp_is_client(end))
 		krp_listener_expect(child);
-	if (!krp_run_enter(child) && !krp_run_start(child, work))
+	if (atomic_inc_return(lanes_of(end)) > KRP_SERVER_LANES)
+		krp_failure_set(failure, -EBUSY, "use a smaller qps=, or try later",
+				"the server's clients have reached its limit of %u further queue pairs",
+				KRP_SERVER_LANES);
+	else if (!krp_run_enter(child) && !krp_run_start(child, work))
 		return 0;
+	atomic_dec(lanes_of(end));
 	ret = krp_fail(end, failure->err, failure->next, "%s", failure->cause);
 	krp_listener_forget(child);
 	krp_run_finish(child);
@@ -54,5 +67,6 @@ void krp_lane_join(struct krp_end *end, struct krp_end *lane, struct krp_failure
 		if (!READ_ONCE(child->stuck))
 			krp_run_alive(krp_run_of(end));
 	*failure = child->result.failure;
+	atomic_dec(lanes_of(end));
 	krp_run_put(child);
 }

@@ -18,6 +18,7 @@ struct krp_listener {
 	u64 secret;		/* loopback: admits only the client that knows it */
 	bool removed;		/* its device is going away */
 	atomic64_t memory;	/* that its clients hold */
+	atomic_t lanes;		/* their queue pairs beyond the first */
 
 	struct mutex lock;	/* for the rest; taken in the CM's handler */
 	struct list_head waiting;	/* requests of new clients */

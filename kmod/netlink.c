@@ -124,15 +124,19 @@ static int stop(struct sk_buff *skb, struct genl_info *info)
 static int get(struct sk_buff *skb, struct genl_info *info)
 {
 	struct krp_run *run = find_run(skb, info);
+	bool finished;
 	int ret;
 
 	if (IS_ERR(run))
 		return PTR_ERR(run);
+	finished = krp_run_state(run) == KRP_STATE_FINISHED;
+	ret = reply(info, run, false);
+
+	/* The history keeps a result until it has been fetched. */
 	mutex_lock(&krp_runs_lock);
-	if (run->finished)
+	if (finished && !ret)
 		run->portid = 0;
 	mutex_unlock(&krp_runs_lock);
-	ret = reply(info, run, false);
 	krp_run_put(run);
 	return ret;
 }

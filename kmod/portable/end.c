@@ -257,6 +257,17 @@ int krp_begin(struct krp_end *end)
 	return 0;
 }
 
+int krp_resume(struct krp_end *end, u64 done)
+{
+	int ret;
+
+	if (done != krp_spec_of(end)->warmup)
+		return 0;
+	ret = krp_team_warm(end);
+	krp_clock_start(end);
+	return ret;
+}
+
 void krp_clock_start(struct krp_end *end)
 {
 	end->running = true;

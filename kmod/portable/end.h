@@ -95,6 +95,7 @@ struct krp_end {
 	bool running;		/* the measured part has begun */
 	bool timing;		/* and has not ended */
 	bool closing;
+	bool hearsay;		/* the failure is only that another lane had one */
 	bool collapsed;		/* the failure is only that a connection went */
 
 	/* Times, in nanoseconds. */
@@ -170,6 +171,8 @@ bool krp_is_moving(const struct krp_end *end);
 
 /* Once the buffers are there: waits for the other lanes, and starts the clock. */
 int krp_begin(struct krp_end *end);
+/* Once @done messages are over. If they are the warm-up, does as krp_begin(). */
+int krp_resume(struct krp_end *end, u64 done);
 void krp_clock_start(struct krp_end *end);
 void krp_clock_stop(struct krp_end *end);
 /* Whether to begin another message after @begun. It reads no clock. */

@@ -208,9 +208,9 @@ int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *sta
 				krp_errno_name(status->detail));
 	case KRP_PHASE_REFUSED:
 		/* It had agreed to the run, so its result will say what changed. */
-		if (link != &end->first)
+		if (link != &end->first || end->lane)
 			return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
-					   "the server turned the data connection away");
+					   "the server turned a further connection away");
 		return refused(end, addr, status);
 	case KRP_PHASE_REMOVED:
 		return device_gone(end);
@@ -328,7 +328,8 @@ void krp_explain_verdict(struct krp_end *end)
 		krp_explain_stop(end, why);
 
 	/* A peer that gave up waiting has closed the connection, and refused nothing. */
-	if (theirs->certainty > ours->certainty || (end->collapsed && theirs->err == -ETIMEDOUT)) {
+	if (theirs->certainty > ours->certainty || (end->collapsed && theirs->err == -ETIMEDOUT) ||
+	    (end->hearsay && theirs->err)) {
 		*ours = *theirs;
 		/* What ended the run there is, seen from here, a lost peer. */
 		if (ours->err == -ECANCELED || ours->err == -ESHUTDOWN || ours->err == -ENODEV)

@@ -19,6 +19,12 @@ static bool is_first(const struct krp_link *link)
 	return link == &link->end->first;
 }
 
+/* The one connection that a server admits. The rest come with the token that it gave. */
+static bool opens_run(const struct krp_link *link)
+{
+	return is_first(link) && !link->end->lane;
+}
+
 static bool receives_payload(const struct krp_link *link)
 {
 	return !is_first(link) && krp_spec_of(link->end)->op == KRP_OP_SEND;
@@ -69,7 +75,7 @@ static bool has_left(struct krp_link *link, enum krp_phase phase, struct krp_con
 static int attempt(struct krp_link *link, struct krp_conn_status *status)
 {
 	struct krp_end *end = link->end;
-	struct krp_wire_hello hello = is_first(link) && !end->lane ?
+	struct krp_wire_hello hello = opens_run(link) ?
 		krp_hello_encode(KRP_HELLO_CONTROL, end->hello.token) :
 		krp_hello_encode(KRP_HELLO_DATA, end->token);
 	int ret;
@@ -84,7 +90,7 @@ static int attempt(struct krp_link *link, struct krp_conn_status *status)
 
 static bool worth_retrying(const struct krp_link *link, const struct krp_conn_status *status)
 {
-	return is_first(link) && status->phase == KRP_PHASE_REFUSED &&
+	return opens_run(link) && status->phase == KRP_PHASE_REFUSED &&
 	       (!status->hello.kind || status->hello.kind == KRP_HELLO_BUSY);
 }
 
@@ -129,7 +135,7 @@ int krp_link_connect(struct krp_link *link)
 		status.phase = KRP_PHASE_REFUSED;
 		return krp_explain_connect(link, &status);
 	}
-	if (is_first(link) && !end->lane)
+	if (opens_run(link))
 		end->result->rping = status.hello.kind != KRP_HELLO_ACCEPT;
 	end->heard_at = krp_now();
 	end->beat_at = end->heard_at;

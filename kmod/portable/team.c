@@ -6,7 +6,10 @@
 /* Between lane 0's looks at the others' counters. */
 #define KRP_TALLY_NS	(50 * NSEC_PER_MSEC)
 
-enum stage { STAGE_NEW, STAGE_CONNECTED, STAGE_READY, STAGE_DECIDED };
+enum stage { STAGE_NEW, STAGE_CONNECTED, STAGE_READY, STAGE_WARM, STAGE_DECIDED };
+
+/* Which lane's account stands. A stop may be forgiven, so it must hide no other. */
+enum weight { WEIGHT_NONE, WEIGHT_STOP, WEIGHT_HEARSAY, WEIGHT_FAULT };
 
 struct lane {
 	struct krp_end *end;
@@ -17,7 +20,7 @@ struct lane {
 };
 
 struct krp_team {
-	bool go;
+	u32 passed;		/* the latest stage that all have reached */
 	bool failed;
 
 	/* Lane 0's. */
@@ -122,23 +125,35 @@ int krp_team_connected(struct krp_end *end)
 	return 0;
 }
 
-int krp_team_ready(struct krp_end *end)
+static int meet_at(struct krp_end *end, enum stage stage)
 {
 	struct krp_team *team = end->team;
 	int ret = 0;
 	u32 i;
 
 	if (leads(end)) {
-		ret = await_all(end, STAGE_READY);
-		WRITE_ONCE(team->go, !ret);
+		ret = await_all(end, stage);
+		if (ret)
+			return ret;
+		WRITE_ONCE(team->passed, stage);
 		for (i = 1; i < team->count; i++)
 			krp_engine_wake(team->lane[i].end);
 	} else if (team) {
-		reach(end, STAGE_READY);
-		while (!ret && !READ_ONCE(team->go))
+		reach(end, stage);
+		while (!ret && READ_ONCE(team->passed) < stage)
 			ret = nap(end);
 	}
 	return ret;
+}
+
+int krp_team_ready(struct krp_end *end)
+{
+	return meet_at(end, STAGE_READY);
+}
+
+int krp_team_warm(struct krp_end *end)
+{
+	return meet_at(end, STAGE_WARM);
 }
 
 static u64 combine(enum krp_counter counter, u64 ours, u64 theirs, u64 tallied)
@@ -217,10 +232,17 @@ void krp_team_report(struct krp_end *end)
 	reach(end, STAGE_DECIDED);
 }
 
-/* Of two accounts that are equally certain, the one with a cause of its own weighs more. */
-static unsigned int weight(const struct krp_failure *failure, bool gave_up)
+static unsigned int weigh(const struct krp_end *end, const struct krp_failure *failure,
+			  bool gave_up)
 {
-	return 2 * failure->certainty + (failure->err && failure->err != -ECANCELED && !gave_up);
+	if (!failure->err)
+		return WEIGHT_NONE;
+	if (failure->err == -ECANCELED)
+		return WEIGHT_STOP;
+	if (failure->certainty == KRP_CERTAIN_LOST &&
+	    (gave_up || failure->end != krp_spec_of(end)->role))
+		return WEIGHT_HEARSAY;
+	return WEIGHT_FAULT + failure->certainty;
 }
 
 static void adopt(struct krp_end *end, const struct krp_failure *theirs, u32 lane)
@@ -239,7 +261,7 @@ void krp_team_gather(struct krp_end *end)
 	struct krp_result *result = end->result;
 	struct krp_team *team = end->team;
 	u64 first = end->started_at, last = first + result->local.counter[KRP_CNT_ELAPSED_NS];
-	unsigned int heaviest;
+	unsigned int heaviest, weight;
 	u32 i;
 
 	if (!leads(end))
@@ -253,13 +275,14 @@ void krp_team_gather(struct krp_end *end)
 	}
 
 	tally(end);
-	heaviest = weight(&result->failure, team->lane[0].gave_up);
+	heaviest = weigh(end, &result->failure, team->lane[0].gave_up);
 	for (i = 1; i < team->count; i++) {
 		const struct lane *lane = &team->lane[i];
 		const struct krp_end *other = lane->end;
 
-		if (weight(&lane->verdict, lane->gave_up) > heaviest) {
-			heaviest = weight(&lane->verdict, lane->gave_up);
+		weight = weigh(end, &lane->verdict, lane->gave_up);
+		if (weight > heaviest) {
+			heaviest = weight;
 			adopt(end, &lane->verdict, i);
 		}
 		if (!other->running)
@@ -269,6 +292,7 @@ void krp_team_gather(struct krp_end *end)
 		last = max_t(u64, last,
 			     other->started_at + other->result->local.counter[KRP_CNT_ELAPSED_NS]);
 	}
+	end->hearsay = heaviest == WEIGHT_HEARSAY;
 	if (end->running)
 		krp_set_count(end, KRP_CNT_ELAPSED_NS, last - first);
 }

@@ -15,8 +15,9 @@
 int krp_team_start(struct krp_end *end);
 /* Lane 0 waits here until all are connected. */
 int krp_team_connected(struct krp_end *end);
-/* All wait here for each other. */
+/* All wait for each other here: before the first message, and after the warm-up. */
 int krp_team_ready(struct krp_end *end);
+int krp_team_warm(struct krp_end *end);
 /* From every step: passes a stop on, and ends all lanes if one has failed. */
 int krp_team_watch(struct krp_end *end);
 /* Lane 0 waits for the others' verdicts, and makes one result of them. */

@@ -119,8 +119,10 @@ int krp_flow_settle(struct krp_flow *flow)
 		return 0;
 	ret = krp_flow_await(flow, flow->done == flow->posted) ?: krp_flow_tell(flow) ?:
 	      krp_flow_await(flow, theirs->taken >= flow->posted && (!end->warming || theirs->last));
-	krp_clock_start(end);
-	return ret;
+	/* While we wait for the other lanes, the peer must not be waiting for us. */
+	if (!ret && end->team && end->status.taken != flow->taken)
+		ret = krp_flow_tell(flow);
+	return ret ?: krp_resume(end, flow->posted);
 }
 
 static bool peer_is_done(const struct krp_flow *flow)

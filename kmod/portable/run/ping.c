@@ -88,7 +88,7 @@ static int ping_client(struct krp_end *end)
 	if (ret)
 		return ret;
 	for (round = 0; !ret && krp_more(end, round); round++)
-		ret = ping(end, source, sink, round);
+		ret = ping(end, source, sink, round) ?: krp_resume(end, round + 1);
 	return ret ?: krp_turn_finish(end);
 }
 

@@ -96,7 +96,7 @@ static int register_loop(struct krp_end *end)
 		ret = krp_begin(end);
 	}
 	while (!ret && krp_more(end, pipe.begun))
-		ret = register_next(&pipe, depth);
+		ret = register_next(&pipe, depth) ?: krp_resume(end, pipe.begun);
 	ret = ret ?: krp_await(end, !retire(&pipe));
 	end->status.sent = pipe.done;
 	krp_free(pipe.slot);
@@ -119,8 +119,10 @@ static int lend_loop(struct krp_end *end)
 
 		ret = krp_payload_fill(buf, &pattern, len) ?:
 		      krp_turn_lend(buf, len, KRP_USE_REMOTE_READ);
-		if (!ret)
-			krp_payload_done(end, 1, len);
+		if (ret)
+			break;
+		krp_payload_done(end, 1, len);
+		ret = krp_resume(end, round + 1);
 	}
 	return ret;
 }
