@@ -35,7 +35,8 @@ $(FUZZERS): build/fuzz/%: tests/fuzz/%.cpp build/fuzz/portable.a
 
 # Compiled as one, since nearly all of the time goes to headers.
 READER := $(wildcard userspace/report/*.cpp userspace/report/kind/*.cpp) \
-	userspace/output/table.cpp userspace/output/text.cpp userspace/error.cpp
+	$(addprefix userspace/,fleet/fold.cpp fleet/heat.cpp fleet/verdict.cpp output/table.cpp \
+	output/shell.cpp output/text.cpp error.cpp input.cpp)
 build/fuzz/result: FUZZ_MORE = $(READER:%=-include %) -D_GLIBCXX_ASSERTIONS -lfmt
 build/fuzz/result: $(READER) $(wildcard userspace/report/*.hpp userspace/output/*.hpp)
 

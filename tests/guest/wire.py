@@ -54,8 +54,8 @@ def status(sent=0, taken=0, credit=0, shift=30, last=False):
     return struct.pack(">3QBB6x", sent, taken, credit, shift, last)
 
 
-def result(error=0, cause=b""):
-    return _RESULT.pack(error, 3, cause, cause, cause)
+def result(error=0, cause=b"", certainty=3):
+    return _RESULT.pack(error, certainty, cause, cause, cause)
 
 
 def read_hello(data):

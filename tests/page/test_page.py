@@ -102,6 +102,7 @@ def test_failures_findings_hosts_and_the_licence_can_be_read(page):
     (failed,) = sample("failed.json")["runs"]
     for text in (failed["error"]["message"], f"krpingctl run '{failed['options']}'",
                  failed["local"]["kernel"], sample("check.json")["causes"][0]["reproduce"],
+                 sample("fleet.json")["findings"][1]["message"],
                  sample("doctor.json")["findings"][0]["message"], "Permission is hereby granted"):
         assert text in page["text"]
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "output/shell.hpp"
 #include "output/table.hpp"
 
 namespace krping::check {
@@ -45,9 +46,8 @@ std::string wrapped(const std::string& text, const std::string& first, const std
   return lines + "\n";
 }
 
-std::string reproducer(const Result& result) {
-  return fmt::format("krpingctl run '{}'{}", result.reproduce,
-                     result.engine == KRP_ENGINE_USER ? " --engine user" : "");
+std::string command_of(const Result& result) {
+  return reproducer(result.reproduce, result.engine == KRP_ENGINE_USER ? "user" : "kernel");
 }
 
 std::string memory_words(const Memory& memory) {
@@ -64,7 +64,7 @@ std::string finding_words(const Finding& finding, bool colour) {
          wrapped(finding.cause, "  ", "      ") + wrapped(std::string(detail), "      ", "      ") +
          fmt::format("      in {}{}\n      {}\n", finding.example.name,
                      others != 0 ? " and " + count_of(others, "other case") : "",
-                     printable(reproducer(finding.example)));
+                     printable(command_of(finding.example)));
 }
 
 std::string xml(const std::string& text) {
@@ -81,7 +81,7 @@ std::string junit_case(const Survey& survey, const Result& result) {
   const std::string detail = xml(judgement.detail);
   std::string body;
   if (judgement.verdict == Verdict::fail)
-    body = fmt::format("<failure message=\"{}\">{}</failure>", detail, xml(reproducer(result)));
+    body = fmt::format("<failure message=\"{}\">{}</failure>", detail, xml(command_of(result)));
   else if (judgement.verdict == Verdict::skip)
     body = fmt::format("<skipped message=\"{}\"/>", detail);
   else if (judgement.verdict == Verdict::note)

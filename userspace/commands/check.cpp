@@ -37,7 +37,7 @@ class Report {
   }
 
   std::string path_;
-  memory::Fd fd_;
+  Fd fd_;
 };
 
 bool chooses_memory(const Arguments& args) { return args.has("memory") || args.has("map-at"); }

@@ -3,18 +3,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "output/text.hpp"
 
 namespace krping::doctor {
 namespace {
-
-bool is_plain(unsigned char c) {
-  return std::isalnum(c) != 0 || std::string_view("_-./:,=+@").find(c) != std::string_view::npos;
-}
-
-bool is_visible(unsigned char c) { return c >= ' ' && c <= '~'; }
 
 std::string edit_grub(const Facts& facts, const std::string& script) {
   return as_root(
@@ -22,21 +14,6 @@ std::string edit_grub(const Facts& facts, const std::string& script) {
 }
 
 }  // namespace
-
-std::string shell_word(std::string_view text) {
-  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
-  const bool visible = std::all_of(text.begin(), text.end(), is_visible);
-  std::string word = visible ? "'" : "$'";
-  for (const unsigned char c : text) {
-    if (visible && c == '\'')
-      word += "'\\''";
-    else if (!visible && (!is_visible(c) || c == '\'' || c == '\\' || c == '!'))
-      word += fmt::format("\\{:03o}", c);
-    else
-      word += static_cast<char>(c);
-  }
-  return word + "'";
-}
 
 std::string as_root(const Facts& facts, const std::vector<std::string>& commands) {
   const std::string sudo = facts.caller.root ? "" : "sudo ";

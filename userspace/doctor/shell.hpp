@@ -3,11 +3,9 @@
 #pragma once
 
 #include "doctor/facts.hpp"
+#include "output/shell.hpp"
 
 namespace krping::doctor {
-
-// One word to a shell, whatever bytes it holds. The result is printable.
-std::string shell_word(std::string_view text);
 
 // Each command with sudo if the caller needs it, joined by &&.
 std::string as_root(const Facts& facts, const std::vector<std::string>& commands);

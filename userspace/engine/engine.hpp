@@ -2,6 +2,7 @@
 // What the commands need of an engine, in the kernel or in this process.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <stdexcept>
@@ -26,6 +27,14 @@ struct Run {
 template <std::size_t N>
 void copy_text(char (&field)[N], const std::string& text) {
   krp_clean_copy(field, N, text.c_str(), text.size());
+}
+
+// The string that asks for `spec`. It may be longer than the parser takes.
+inline std::string options_of(const krp_spec& spec) {
+  std::array<char, 2 * KRP_OPTIONS_MAX> buffer{};
+  krp_text text = krp_text_on(buffer.data(), buffer.size());
+  krp_options_format(&text, &spec);
+  return buffer.data();
 }
 
 // The engine would not start a run.

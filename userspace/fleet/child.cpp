@@ -42,12 +42,12 @@ int spawn(pid_t& pid, std::vector<std::string> words, int talk, int errors) {
 
 }  // namespace
 
-memory::Fd Child::Channel::open(const std::string& what) {
+Fd Child::Channel::open(const std::string& what) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw system_error(errno, what, "raise --fanout, or the limit on open files (ulimit -n)");
-  socket = memory::Fd(ends[0]);
-  return memory::Fd(ends[1]);
+  socket = Fd(ends[0]);
+  return Fd(ends[1]);
 }
 
 void Child::Channel::read_some(std::vector<Line>& lines) {
@@ -56,7 +56,7 @@ void Child::Channel::read_some(std::vector<Line>& lines) {
   const ssize_t got = recv(socket.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
   if (got < 0 && errno == EAGAIN) return;
   if (got <= 0) {
-    socket = memory::Fd();
+    socket = Fd();
     if (!partial.empty()) lines.push_back({partial, is_error});
     return;
   }
@@ -69,8 +69,8 @@ void Child::Channel::read_some(std::vector<Line>& lines) {
 
 Child::Child(std::vector<std::string> words) {
   const std::string what = "cannot run " + words.front();
-  const memory::Fd talk = talk_.open(what);
-  const memory::Fd errors = errors_.open(what);
+  const Fd talk = talk_.open(what);
+  const Fd errors = errors_.open(what);
   if (const int err = spawn(pid_, std::move(words), talk.get(), errors.get()))
     throw system_error(err, what,
                        err == ENOENT ? "install the package clustershell on this host"

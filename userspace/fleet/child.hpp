@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "memory/handles.hpp"
+#include "host/fd.hpp"
 
 namespace krping::fleet {
 
@@ -37,10 +37,10 @@ class Child {
 
  private:
   struct Channel {
-    memory::Fd open(const std::string& what);  // returns the far end
+    Fd open(const std::string& what);  // returns the far end
     void read_some(std::vector<Line>& lines);
     bool is_error = false;
-    memory::Fd socket{-1};
+    Fd socket{-1};
     std::string partial;
   };
 

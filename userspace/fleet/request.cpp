@@ -8,15 +8,14 @@
 #include <set>
 
 #include "cli/parse.hpp"
-#include "doctor/shell.hpp"
 #include "engine/engines.hpp"
+#include "output/shell.hpp"
 #include "run/plan.hpp"
 #include "run/thresholds.hpp"
 
 namespace krping::fleet {
 namespace {
 
-using doctor::shell_word;
 using std::chrono::milliseconds;
 using Names = std::set<std::string, std::less<>>;
 

@@ -31,9 +31,4 @@ class Fd {
   int fd_;
 };
 
-// Its name in fleet/ and commands/.
-namespace memory {
-using krping::Fd;
-}
-
 }  // namespace krping

@@ -9,6 +9,9 @@
 
 namespace krping {
 
+constexpr std::uint32_t kVendorRxe = 0xffffff;
+constexpr std::uint32_t kVendorSiw = 0x626d74;
+
 struct VerbsPort {
   std::string device;
   std::uint32_t port = 0;

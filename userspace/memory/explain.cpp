@@ -6,6 +6,8 @@
 
 #include <fstream>
 
+#include "host/privileges.hpp"
+#include "host/verbs_ports.hpp"
 #include "memory/memory.hpp"
 
 namespace krping::memory {
@@ -131,6 +133,8 @@ Evidence observe(ibv_pd* pd, std::uint64_t address, std::uint64_t len, const Att
   evidence.needed = round_up(address % page_size() + len, page_size());
   if (ibv_device_attr attr{}; ibv_query_device(pd->context, &attr) == 0) {
     evidence.max_mr_size = attr.max_mr_size;
+    // siw on Linux 6.1 holds even root to the limit.
+    if (locks_freely() && attr.vendor_id != kVendorSiw) evidence.lock_limit.reset();
   }
   evidence.takes_dmabuf = takes_dmabuf(pd);
   evidence.peer_module = peer_memory_module();

@@ -93,7 +93,7 @@ std::unique_ptr<Block> Pool::allocate(std::uint64_t size, const Progress& progre
     if (place.size > stock.limit - stock.used) {
       throw Error(
           ENOMEM,
-          fmt::format("a buffer of {} is over the server's max_mem={}, of which {} is in use",
+          fmt::format("a buffer of {} would pass the server's max_mem={}, of which {} is in use",
                       format_size(place.size), format_size(stock.limit), format_size(stock.used)),
           "use a smaller size= or txdepth=, or start the server with a higher max_mem=");
     }

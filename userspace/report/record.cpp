@@ -104,10 +104,4 @@ std::vector<Record> records_of(Results results) {
   return all;
 }
 
-std::string reproducer(const std::string& options, const std::string& engine) {
-  // Whatever a file holds must stay one word, and never become a flag.
-  return fmt::format("krpingctl run {}{}'{}'", engine == "user" ? "--engine user " : "",
-                     options.starts_with('-') ? "-- " : "", join(split(options, '\''), R"('\'')"));
-}
-
 }  // namespace krping::report

@@ -59,7 +59,4 @@ End read_end(const Node& node);
 std::vector<Record> records_of(const Saved& result);
 std::vector<Record> records_of(Results results);
 
-// The shell command that runs an option string again.
-std::string reproducer(const std::string& options, const std::string& engine);
-
 }  // namespace krping::report

@@ -131,11 +131,16 @@ Plan plan_client(krp_test test, const Arguments& args, krp_engine engine, const 
   const auto sizes = parse_sizes(args.text("size").value_or(bulk ? "64K" : "64"));
   const auto modes = args.text("mem-mode");
 
+  const bool every_mode = modes && strcasecmp(modes->c_str(), "all") == 0;
+  if (args.has("global-key") && !every_mode)
+    throw usage_error("--global-key only adds dma_mr to --mem-mode all",
+                      "give --mem-mode all too, or name the mode: --mem-mode dma_mr");
+
   Plan plan;
   plan.warms_up = test != KRP_TEST_PING && !args.has("count") && !args.has("warmup");
   if (!modes) {
     add_steps(plan, options, "", sizes, engine);
-  } else if (strcasecmp(modes->c_str(), "all") == 0) {
+  } else if (every_mode) {
     add_every_mode(plan, options, args.has("global-key"), sizes, engine);
   } else {
     for (const std::string& mode : split(*modes, ','))

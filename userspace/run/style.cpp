@@ -13,10 +13,7 @@ namespace {
 constexpr std::uint64_t kMostRepeats = 1000;
 
 Step step_for(const krp_spec& spec, krp_engine engine) {
-  std::array<char, 2 * KRP_OPTIONS_MAX> buffer{};
-  krp_text text = krp_text_on(buffer.data(), buffer.size());
-  krp_options_format(&text, &spec);
-  return make_step(buffer.data(), engine);
+  return make_step(options_of(spec), engine);
 }
 
 void add_legs(std::vector<Step>& steps, krp_spec io, krp_engine engine) {

@@ -22,7 +22,7 @@ class Sweep {
     if (outcome.error && round == 1 && is_unavailable(*outcome.error, mode)) {
       skipped_.push_back({mode, mode == last_run_ ? spec.size : 0, outcome.error->what()});
       if (!unavailable_) unavailable_ = outcome.error;
-      drop_from(index);
+      drop_from(index, spec.size);
       return;
     }
     if (outcome.error && outcome.error->code == "ECONNREFUSED" && last_run_ != KRP_MODE_NONE)
@@ -36,7 +36,7 @@ class Sweep {
     if (outcome.error->exit != ExitCode::fault) return end_with(*outcome.error);
     // Larger sizes would only fail again, maybe slowly. Another mode may well work.
     if (outcome.error->code != "too_slow")
-      if (const std::uint64_t size = drop_from(index); size != 0)
+      if (const std::uint64_t size = drop_from(index, spec.size); size != 0)
         skipped_.push_back({mode, size, "it failed at a smaller size"});
     fail(*outcome.error);
   }
@@ -58,13 +58,15 @@ class Sweep {
                                 (error.code == "EPERM" && mode == KRP_MODE_DMA_MR));
   }
 
-  // This step and the rest of its mode's. Returns the first other size among them, or 0.
-  std::uint64_t drop_from(std::size_t first) {
+  // This step and the rest of its mode's of `least` bytes or more. Returns the first other size
+  // among them, or 0.
+  std::uint64_t drop_from(std::size_t first, std::uint64_t least) {
     const krp_spec& failed = plan_.steps[first].spec;
     std::uint64_t size = 0;
     for (std::size_t i = first; i < plan_.steps.size(); i++) {
       const krp_spec& spec = plan_.steps[i].spec;
       if (spec.mode != failed.mode || dropped_[i]) break;
+      if (spec.size < least) continue;
       dropped_[i] = true;
       if (size == 0 && spec.size != failed.size) size = spec.size;
     }

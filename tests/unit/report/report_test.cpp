@@ -287,6 +287,13 @@ TEST(Compare, NotesWhatDiffersInTheSetUps) {
   EXPECT_THAT(answer.out, HasSubstr("Only in A: bw mr at 1\n"));
 }
 
+TEST(Compare, AStoppedRunIsNotTakenForALackOfRepeats) {
+  const std::string stopped = R"("error":{"code":"ECANCELED","message":"stopped"},)";
+  const Said answer = compared(at_rates({1000, 1001}), at_rates({1000}, "mr", stopped));
+  EXPECT_EQ(answer.exit, ExitCode::cannot_run);
+  EXPECT_THAT(answer.err, HasSubstr("let it finish"));
+}
+
 TEST(Compare, ASweepThatEndedEarlyIsWorse) {
   const File a(result_json({at_rates({1000})}));
   const File b(R"({"schema":1,)" + kFailed + R"("ok":false,"runs":[]})");

@@ -91,6 +91,7 @@ TEST(Plan, AllModesLeavesOutTheGlobalKeyUnlessAsked) {
   EXPECT_THAT(all.skipped.at(0).reason, HasSubstr("--global-key"));
   EXPECT_THAT(modes(plan(KRP_TEST_PING, " --mem-mode all --global-key")),
               testing::Contains("dma_mr"));
+  EXPECT_EQ(error_from([] { plan(KRP_TEST_PING, " --global-key"); }).exit, ExitCode::usage);
 }
 
 TEST(Plan, AllModesSkipsThoseThatCannotDoTheTest) {

@@ -136,6 +136,15 @@ TEST_F(Sweeps, AStepThatFailedIsNotRepeated) {
   EXPECT_EQ(json().at("skipped").size(), 1U);
 }
 
+TEST_F(Sweeps, AFailureDropsNoSmallerSize) {
+  engine_.twist = [](krp_result& result) {
+    if (result.spec.size > 4) fail(result, EIO, true);
+  };
+  EXPECT_EQ(run(KRP_TEST_BW, " --size 8,16,4"), ExitCode::fault);
+  ASSERT_EQ(engine_.runs.size(), 2U);
+  EXPECT_EQ(engine_.runs[1].result.spec.size, 4U);
+}
+
 TEST_F(Sweeps, CsvIsAloneOnStandardOutput) {
   run(KRP_TEST_BW, " --size 1000 --mem-mode fmr --csv", false);
   EXPECT_THAT(split(out_.text(), '\n'),

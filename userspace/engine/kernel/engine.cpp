@@ -6,7 +6,6 @@
 #include <set>
 #include <system_error>
 
-#include "engine/kernel/module.hpp"
 #include "engine/kernel/socket.hpp"
 #include "error.hpp"
 #include "uapi/krping_netlink.h"
@@ -27,8 +26,8 @@ void check(const Ack& ack, const Request& request) {
          request.command == KRP_CMD_START
              ? "run this with sudo, or add --engine user, which needs no root"
              : "run this with sudo");
-  // Netlink itself answers ENOENT once the family is gone.
-  if (ack.err == ENOENT && !module_loaded())
+  // Netlink itself answers ENOENT, without words, once the family is gone.
+  if (ack.err == ENOENT && ack.words.empty())
     fail(ESHUTDOWN, "the module was unloaded", "repeat the command, which loads it again");
   if (ack.err == ENOENT && request.id)
     fail(ENOENT, fmt::format("there is no run {}", *request.id),

@@ -31,6 +31,17 @@ krp_phase unconnected(int code) {
   return code == ECONNREFUSED || code == ECONNRESET ? KRP_PHASE_REFUSED : KRP_PHASE_UNREACHABLE;
 }
 
+// No event tells of a request that ends before it is accepted, but its id then has no attributes.
+bool is_withdrawn(rdma_cm_id* id) {
+  const int before = errno;
+  ibv_qp_attr attr{};
+  attr.qp_state = IBV_QPS_INIT;
+  int mask = 0;
+  const bool withdrawn = rdma_init_qp_attr(id, &attr, &mask) != 0 && errno == EINVAL;
+  errno = before;
+  return withdrawn;
+}
+
 }  // namespace
 
 Connection::Connection(End& end) : end_(end), messages_(message_pool()), payload_(end.pool()) {
@@ -174,7 +185,9 @@ void Connection::create_qp() {
 
   const int failed = rdma_create_qp(id_.get(), pd_.get(), &attr);
   if (failed == 0) qp_.reset(id_->qp);
-  if (inlines && (failed != 0 ? errno == EINVAL : attr.cap.max_inline_data < spec.size)) {
+  if (failed != 0 && !krp_is_client(&end_) && is_withdrawn(id_.get())) {
+    advance(KRP_PHASE_DOWN, 0);
+  } else if (inlines && (failed != 0 ? errno == EINVAL : attr.cap.max_inline_data < spec.size)) {
     throw Error(EOPNOTSUPP,
                 fmt::format("{} cannot send {} bytes inline", device_.name(), spec.size),
                 "use a smaller size=, or drop inline");

@@ -13,9 +13,6 @@
 namespace krping::user {
 namespace {
 
-constexpr std::uint32_t kVendorRxe = 0xffffff;
-constexpr std::uint32_t kVendorSiw = 0x626d74;
-
 std::string parent_path(const Device& device) {
   return std::string(device.context->device->ibdev_path) + "/device";
 }

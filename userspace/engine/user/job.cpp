@@ -1,17 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/user/job.hpp"
 
-#include <array>
-
 namespace krping::user {
 namespace {
-
-std::string options_of(const krp_spec& spec) {
-  std::array<char, KRP_OPTIONS_MAX + 1> buffer{};
-  krp_text text = krp_text_on(buffer.data(), buffer.size());
-  krp_options_format(&text, &spec);
-  return buffer.data();
-}
 
 std::uint64_t half_of_memory() {
   constexpr std::uint64_t kMiB = 1 << 20;

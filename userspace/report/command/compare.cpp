@@ -126,6 +126,11 @@ void conclude_comparison(const Comparison& comparison, double tolerance, Output&
   if (const std::size_t worse = count(Shift::worse) + count(Shift::broke); worse != 0)
     throw Error(ExitCode::fault, "worse", of_all(worse) + " got worse",
                 "look at what differs between the set-ups; --tolerance accepts small changes");
+  if (std::ranges::any_of(comparison.changes, [](const Change& change) {
+        return change.shift == Shift::unknown && !change.ratio;
+      }))
+    throw Error(ExitCode::cannot_run, "no_figures", "a run was stopped before it had a figure",
+                "measure it again, and let it finish");
   if (const std::size_t unknown = count(Shift::unknown); unknown != 0)
     throw Error(ExitCode::cannot_run, "no_repeats",
                 of_all(unknown) + " changed, but single runs cannot tell a change from noise",

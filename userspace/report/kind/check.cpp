@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "output/shell.hpp"
 #include "report/kinds.hpp"
 #include "report/record.hpp"
 

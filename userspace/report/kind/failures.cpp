@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "output/shell.hpp"
 #include "report/kinds.hpp"
 #include "report/record.hpp"
 

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What a departing peer makes verbs do is not blamed on the driver."""
+
+import errno
+import json
+
+import pytest
+
+import wire
+from faulty_peer import PORT, Client, Link, Peer
+from procfs import errno_of, serve
+from user_engine import await_text
+
+pytestmark = pytest.mark.one_kernel
+
+
+def test_a_client_that_withdraws_before_it_is_accepted(guest):
+    def await_ids(count):
+        guest.wait_until(lambda: guest.run("rdma resource show cm_id").out.count("\n") == count)
+
+    server = guest.start("exec krpingctl serve --once --bind 192.0.2.1 --engine user --json")
+    await_text(guest, server, "listening on")
+    server.signal("STOP")
+    with Peer(guest, "rxe") as peer:
+        Link(peer).do("connect", peer.addr, PORT, wire.hello(wire.CONTROL).hex())
+        await_ids(3)
+    await_ids(2)
+    server.signal("CONT")
+    error = json.loads(server.wait().out)["error"]
+    assert error["code"] == "ECONNRESET" and "left before it was accepted" in error["message"], error
+
+
+def test_a_peer_that_timed_out_refused_nothing(guest):
+    server = serve(guest, f"addr={guest.addr('siw')}")
+    with Peer(guest, "siw") as peer:
+        client = Client(peer).join(test=wire.PING, op=0)
+        client.data.receive(wire.BEAT)
+        # On iWARP a false key breaks the connection under the READ, just as hanging up does.
+        client.data.send(wire.KEYS, wire.keys(64))
+        assert client.verdict().error == "EIO"
+        client.control.send(wire.RESULT, wire.result(errno.ETIMEDOUT, b"silence", certainty=1))
+        assert errno_of(server.wait()) == "ETIMEDOUT"
