@@ -76,7 +76,7 @@ FOUND_BY = {
 ON_SIW = {"lazy_read_inv", "swap_pages", "write_grants_read", "stale_rkey", "last_write_sge"}
 # These have tests of their own, here or with the runs.
 OTHERS = {"dma_4g", "corrupt", "bad_rkey", "lose_completions", "wrong_opcode", "sink_rights",
-          "count", "exercise"}
+          "count", "exercise", "refuse", "tripwire"}
 
 
 def check(guest, provider, *globs):

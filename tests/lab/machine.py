@@ -15,7 +15,7 @@ from pathlib import Path
 from . import initramfs
 from .errors import LabError
 from .host import BUILD, LAB, locked, need_program, run
-from .kernels import TESTED, Kernel
+from .kernels import DEBUG, TESTED, Kernel
 from .network import Port
 
 _QEMU = "qemu-system-x86_64"
@@ -100,6 +100,8 @@ class Machine:
         monitor, their_monitor = socket.socketpair()
         command = _qemu(
             *(_KVM if _kvm_works(kernel.image) else _TCG),
+            # The default machine's ACPI routes interrupts in a loop that the checkers make endless.
+            *(("-machine", "q35") if kernel.name == DEBUG else ()),
             "-m", str(config.memory), "-smp", str(config.cpus),
             "-kernel", kernel.image, "-initrd", initrd,
             "-append", f"{_CMDLINE} {_clock()} {config.cmdline}",

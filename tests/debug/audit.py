@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""What the checkers tell only when asked: leaks, and whether they are still at work."""
+
+import re
+
+from lab import health
+from procfs import held
+
+DEBUGFS = "/sys/kernel/debug"
+KMEMLEAK_MIN_AGE = 5  # seconds
+
+
+class Audit:
+    def __init__(self, guest):
+        self.guest = guest
+        self.allocators = {}
+        self.mappings = self._mappings()
+        guest.put(f"{DEBUGFS}/dma-api/all_errors", b"1")
+
+    def _mappings(self):
+        return len(self.guest.read(f"{DEBUGFS}/dma-api/dump").splitlines())
+
+    def leftover_mappings(self):
+        return self._mappings() - self.mappings
+
+    def resting(self):
+        """The checkers that have switched themselves off."""
+        found = []
+        if not re.search(r"debug_locks: +1", self.guest.read("/proc/lockdep_stats")):
+            found.append("lockdep is off")
+        if self.guest.read(f"{DEBUGFS}/dma-api/disabled") != "N\n":
+            found.append("DMA debugging is off")
+        return found
+
+    def leftovers(self):
+        """What ended runs still hold of the devices."""
+        self.guest.wait_until(lambda: not self.guest.read("/proc/krping"))
+        extra = self.leftover_mappings()
+        return held(self.guest) + ([f"{extra} DMA mappings remain"] if extra else [])
+
+    def not_freed(self, mark):
+        """The module's own allocations, pages too, that outlived it since a mark in the log."""
+        return re.findall(r".* has [1-9]\d* allocated at module unload", self.guest.log_since(mark))
+
+    def unload(self):
+        mark = self.guest.mark_log()
+        self.guest.run("rmmod rdma_krping", check=True)
+        return self.not_freed(mark)
+
+    def unreferenced(self):
+        """kmemleak's reports. It needs two scans, to see that an object no longer changes."""
+        path = f"{DEBUGFS}/kmemleak"
+        found = self.guest.run(f"echo scan > {path}; sleep {KMEMLEAK_MIN_AGE}; echo scan > {path};"
+                               f"cat {path}", timeout=600, check=True).out
+        return re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
+
+    def close_books(self):
+        """All but kmemleak's part. It leaves the module unloaded."""
+        return (health.complaints(self.guest.log_since(0)) + self.leftovers() + self.unload()
+                + self.resting())

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""One guest for all tests, since a boot and an audit each take long under the checkers."""
+
+import sys
+
+import pytest
+
+import lab
+from guest.conftest import (cleanup, faults, faults_in, kernel, provider,  # noqa: F401
+                            pytest_addoption, pytest_generate_tests, watch)
+from lab import coverage, health
+from lab.host import ROOT
+from lab.kernels import DEBUG
+
+sys.path.append(str(ROOT / "tests/guest"))
+pytest.register_assert_rewrite("audit")
+
+
+@pytest.fixture(scope="session")
+def audited(kernel):  # noqa: F811
+    """Gives the audit of a live guest. Bus mode is what makes DMA debugging see anything."""
+    from audit import Audit
+    if kernel.name != DEBUG:
+        pytest.exit("these tests need --kernel=debug", 2)
+    coverage.forget()
+    audits = []
+
+    def current():
+        if not audits or audits[-1].guest.closed:
+            audits.append(Audit(lab.boot(kernel, lab.BOUNCING)))
+        return audits[-1]
+
+    yield current
+    if audits and not audits[-1].guest.closed:
+        with audits[-1].guest as guest:
+            assert audits[-1].close_books() + audits[-1].unreferenced() == []
+            coverage.collect(guest)
+
+
+@pytest.fixture
+def audit(audited, watch):  # noqa: F811
+    current = audited()
+    guest, = watch([current.guest])
+    mark = guest.mark_log()
+    yield current
+    # A guest whose kernel has complained is about to be closed, and its counts would go with it.
+    if not guest.closed and health.complaints(guest.log_since(mark)):
+        coverage.collect(guest)
+
+
+@pytest.fixture
+def guest(audit):
+    return audit.guest
