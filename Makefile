@@ -10,6 +10,8 @@ from_caller = $(shell test -e '$(PWD)/$(1)$(2)' && echo '$(PWD)/')$(1)
 KDIR_GIVEN := $(KDIR)
 override KDIR := $(call from_home,$(or $(KDIR),/lib/modules/$(shell uname -r)/build))
 JOBS ?= $(shell nproc)
+# Each has guests of its own, which wait about as much as they compute.
+WORKERS ?= 2
 PYTHON := /usr/bin/python3
 SETUP := tests/lab/setup
 LAB := tests/lab/lab
@@ -80,7 +82,7 @@ shell: setup-test tools
 test: setup-test test-unit test-guest
 
 test-guest: setup-test tools
-	$(PYTHON) -m pytest tests/guest $(LAB_KERNEL) $(PYTEST_ARGS)
+	$(PYTHON) -m pytest tests/guest -n $(WORKERS) --dist loadgroup $(LAB_KERNEL) $(PYTEST_ARGS)
 
 lint: lint-scripts lint-kernel
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Guests for the tests: booted once for many, and examined after each."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -41,13 +42,21 @@ def shapes_of(item):
     return [shape for shape in shapes if shape != "guest" or "pair" not in shapes]
 
 
+def batch_of(item):
+    kernel = item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else ""
+    return os.path.basename(kernel), shapes_of(item), item.path.stem
+
+
+def pytest_itemcollected(item):
+    """With several workers, each takes a batch at a time."""
+    kernel, shapes, name = batch_of(item)
+    item.add_marker(pytest.mark.xdist_group("-".join((kernel, *shapes, name))))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Brings together the tests that can share a boot."""
-    def boot_needed(item):
-        kernel = item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else ""
-        return kernel, shapes_of(item), str(item.path)
-    items.sort(key=boot_needed)
+    items.sort(key=batch_of)
 
 
 class Pool:

@@ -59,7 +59,8 @@ def test_module_missing_or_installed_for_another_kernel(guest):
     sh(guest, f"rmmod rdma_krping; cp {INDEX} /tmp/index; sed -i /^rdma_krping/d {INDEX}")
     missing = only(doctor(guest), "module-missing", severity="warning")
     refused(guest, "ENOENT", missing)
-    sh(guest, "cd /lib/modules; mkdir 5.10.0-1\n"
+    cure(guest, missing, make(f"cp /tmp/index {INDEX}"))
+    sh(guest, f"sed -i /^rdma_krping/d {INDEX}; cd /lib/modules; mkdir 5.10.0-1\n"
               "echo updates/rdma_krping.ko: > 5.10.0-1/modules.dep")
     finding = only(doctor(guest), "module-other-kernel", "5.10.0-1")
     cure(guest, finding, make(f"cp /tmp/index {INDEX}"))
@@ -80,17 +81,17 @@ def test_module_built_for_something_else(guest, spoil, name, evidence):
     cure(guest, finding, make(f"mv /tmp/good.ko {OURS}"))
 
 
-def test_a_vendors_stack(guest):
+def test_a_vendors_stack(new_guest):
     """Its rdma_cm is the kernel's, but for the CRC of a symbol that only kernel users import."""
+    guest = new_guest()  # in a shared one, the module of faults may hold rdma_cm
     symbol = "__rdma_create_kernel_id"
     folder, source = f"/lib/modules/{guest.kernel.release}", "/usr/src/ofa_kernel"
     at = crc_at(ours(guest), symbol)
     nvme = unsigned(stock_module(guest, "nvme-rdma"))
     guest.put("/tmp/ours.ko", with_other_crc(ours(guest), symbol))
     guest.put("/tmp/nvme.ko", with_other_crc(nvme, symbol))
-    sh(guest, f"rmmod rdma_krping rdma_ucm rdma_cm; mkdir -p /tmp/kept {folder}/updates {source}\n"
-              f"cd {folder}; cp modules.dep rdma_cm.ko rdma_krping.ko /tmp/kept\n"
-              "cp ib_core.ko updates; sed -i s,^ib_core,updates/ib_core, modules.dep\n"
+    sh(guest, f"rmmod rdma_krping rdma_ucm rdma_cm; mkdir -p {folder}/updates {source}\n"
+              f"cd {folder}; cp ib_core.ko updates; sed -i s,^ib_core,updates/ib_core, modules.dep\n"
               "echo nvme-rdma.ko: >> modules.dep")
     guest.put(f"{folder}/nvme-rdma.ko", nvme)
     guest.put(f"{folder}/rdma_cm.ko", unsigned(stock_module(guest, "rdma_cm")).replace(
@@ -103,9 +104,7 @@ def test_a_vendors_stack(guest):
     refused(guest, "ENOEXEC", module)
     paste(guest, upper, apt("mlnx-nvme-dkms", f"cp /tmp/nvme.ko {folder}/nvme-rdma.ko"))
     cure(guest, module, make(f"cp /tmp/ours.ko {OURS}"))
-    sh(guest, "krpingctl ping --loopback --count 1; rmmod rdma_krping rdma_ucm rdma_cm\n"
-              f"cd {folder}; mv /tmp/kept/* .; rm -r updates nvme-rdma.ko /usr/src\n"
-              "modprobe rdma_ucm")
+    sh(guest, "krpingctl ping --loopback --count 1")
 
 
 def test_what_modprobe_says_becomes_a_cause_and_a_next_step(guest):

@@ -118,8 +118,9 @@ def test_a_path_that_changes_data(pair):
     # Only payload is that long, and TCP's checksum is made afterwards.
     sh(near, "tc qdisc add dev eth1 clsact\n"
              "tc filter add dev eth1 egress matchall action pedit munge offset 6000 u8 invert")
-    only(doctor(near, host, NOBODY), "wrong-data", f"data to {host}")
+    paste_there(far, only(doctor(near, host, NOBODY), "wrong-data", f"data to {host}"), host)
     sh(near, "tc qdisc del dev eth1 clsact; rmmod sch_ingress cls_matchall act_pedit")
+    assert problems(doctor(near, host, NOBODY)) == []
     stop(server)
 
 
