@@ -40,6 +40,7 @@ typedef __u64 u64;
 /* These order memory as the kernel's do. */
 #define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
+/* Pairs with the device's write. */
 #define dma_rmb()		__atomic_thread_fence(__ATOMIC_ACQUIRE)
 
 #define min_t(t, a, b)	({ t a_ = (a), b_ = (b); a_ < b_ ? a_ : b_; })

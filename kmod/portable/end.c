@@ -202,7 +202,8 @@ static bool control_is_due(const struct krp_end *end, bool busy, enum idle idle)
 	if (end->now - end->polled_at > KRP_CONTROL_NS)
 		return true;
 	/* A spin waits for the data link alone, unless it is for a stream's credit. */
-	return !busy && (idle != IDLE_SPIN || (spec->op == KRP_OP_SEND && spec->test == KRP_TEST_BW));
+	return !busy &&
+	       (idle != IDLE_SPIN || (spec->op == KRP_OP_SEND && spec->test == KRP_TEST_BW));
 }
 
 static int advance(struct krp_end *end, enum idle idle)

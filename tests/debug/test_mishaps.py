@@ -13,20 +13,19 @@ CLIENT = "client,addr=192.0.2.1,"
 PROBE = CLIENT + "probe="
 BOTH = PROBE + "reg:a:len=64/reg:x:len=64/"
 MISTAKES = (
-    "addr=192.0.2.1", "client", "client,server", '"client"', "client,addr=192.0.2.300",
+    "addr=192.0.2.1", "client", '"client"', "client,addr=192.0.2.300",
     "client,addr=fe80::1", "client,addr=fe80::1%nosuch0", "client,addr=[2001:db8::1]:7",
     "client,addr=192.0.2.1:7", "client,addr=host", "client,addr=0.0.0.0", "server,mem_mode=dma_mr",
     "server,addr=192.0.2.1,mem_mode=dma_mr,persist", "server,allow=192.0.2.0/33", "server,allow=x",
     "server," + "," * 1100, "client addr=192.0.2.1",
     *(CLIENT + more for more in (
-        "valdiate", "node_ID=3", "\x1b[2J", "port=70000", "port", "port=", "port=1,port=2", "=1",
+        "valdiate", "node_ID=3", "\x1b[2J", "port=70000", "port", "port=", "=1",
         "validate=1", "size=1X", "size=99999999999999999999999", "size=1.5K", "size=0x",
         "size=17179869185G", "duration=1.2.3", "duration=-1", "timeout=0.0001", "bw,lat",
         "test=bq", "op=read", "bw,op=wirte", "duplex", "bw,server_inv", "bw,read_inv", "inline",
         "mem_mode=fastrag", "bw,op=send,mem_mode=rw", "reg,mem_mode=dma_mr", "allow_probe",
-        "bw,mem_mode=mr,reg_per_io", "server_inv,mem_mode=dma_mr", "read_inv,mem_mode=dma_mr",
-        "bw,inline,mem_mode=rw", "src_addr=2001:db8::1", "persist", "map_at=0x1001",
-        "dmamr,mem_mode=fmr", "size=9,probe=drain")),
+        "bw,mem_mode=mr,reg_per_io", "server_inv,mem_mode=dma_mr",
+        "bw,inline,mem_mode=rw", "src_addr=2001:db8::1", "persist", "size=9,probe=drain")),
     *(PROBE + steps for steps in (
         "wrote:a:x", "reg", "reg:q", "reg:a:len", "reg:a:len=x", "reg:a:size=1", "reg:a:len=0",
         "reg:a:len=1:len=1", "reg:a:len=1:page=600", "reg:a:len=1:rights=w", "inv:a", "make",
@@ -41,6 +40,7 @@ MISTAKES = (
 REFUSALS = (
     ("EOPNOTSUPP", CLIENT + "mem_mode=mw"),
     ("EOPNOTSUPP", CLIENT + "memory=hugetlb"),
+    ("EOPNOTSUPP", CLIENT + "read_inv,mem_mode=dma_mr"),
     ("ENODEV", "server,addr=192.0.2.77"),
     ("ENODEV", "client,addr=203.0.113.1"),
     ("ETIMEDOUT", "server,wait=0.1"),

@@ -3,8 +3,6 @@
 
 import json
 
-import pytest
-
 import lab
 from procfs import MODES
 from quick import WHOLE, must_pass

@@ -91,8 +91,8 @@ def test_a_vendors_stack(new_guest):
     guest.put("/tmp/ours.ko", with_other_crc(ours(guest), symbol))
     guest.put("/tmp/nvme.ko", with_other_crc(nvme, symbol))
     sh(guest, f"rmmod rdma_krping rdma_ucm rdma_cm; mkdir -p {folder}/updates {source}\n"
-              f"cd {folder}; cp ib_core.ko updates; sed -i s,^ib_core,updates/ib_core, modules.dep\n"
-              "echo nvme-rdma.ko: >> modules.dep")
+              f"cd {folder}; cp ib_core.ko updates\n"
+              "sed -i s,^ib_core,updates/ib_core, modules.dep; echo nvme-rdma.ko: >> modules.dep")
     guest.put(f"{folder}/nvme-rdma.ko", nvme)
     guest.put(f"{folder}/rdma_cm.ko", unsigned(stock_module(guest, "rdma_cm")).replace(
         ours(guest)[at:at + 4], OTHER_CRC))

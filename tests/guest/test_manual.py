@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These change the host, or need several or a GPU. Other tests run their like.
-NOT_IN_A_GUEST = re.compile(r"\b(make|git|apt-get|dnf|systemctl|mokutil|fleet|salloc|sbatch|cuda)\b|"
+NOT_IN_A_GUEST = re.compile(r"\b(make|git|apt-get|dnf|systemctl|mokutil|fleet|cuda)\b|"
                             r"tests/lab/|/etc/default/")
 
 # One guest plays every host, and the benchmarks are cut short.

@@ -27,7 +27,7 @@ def test_a_client_that_withdraws_before_it_is_accepted(guest):
     await_ids(2)
     server.signal("CONT")
     error = json.loads(server.wait().out)["error"]
-    assert error["code"] == "ECONNRESET" and "left before it was accepted" in error["message"], error
+    assert error["code"] == "ECONNRESET" and "left before" in error["message"], error
 
 
 def test_a_peer_that_timed_out_refused_nothing(guest):

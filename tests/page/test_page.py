@@ -109,6 +109,10 @@ def test_failures_findings_hosts_and_the_licence_can_be_read(page):
 
 def test_text_stays_text_and_fits_a_narrow_window(tmp_path):
     def spoil(entry):
+        if "to" in entry:  # a fleet's host, which others refer to by name
+            entry["to"] = {name + HOSTILE: value for name, value in entry["to"].items()}
+        if "severity" in entry and "hosts" in entry:
+            entry["hosts"] = [name + HOSTILE for name in entry["hosts"]]
         return {key: value + HOSTILE if key in FREE_TEXT and isinstance(value, str) else value
                 for key, value in entry.items()}
 

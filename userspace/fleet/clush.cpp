@@ -57,6 +57,7 @@ struct Members::Batch {
   std::string remark;  // the last line that is about no host
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a null Json throws nothing
 struct Members::State {
   Batch* batch = nullptr;
   std::string token;   // once it has answered

@@ -27,7 +27,7 @@ struct Host {
 struct Pair {
   HostId client = 0;
   HostId server = 0;
-  auto operator<=>(const Pair&) const = default;
+  auto operator<=>(const Pair&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 struct Reading {

@@ -36,7 +36,7 @@ krp_wire_request a_request() {
   krp_request_encode(
       &request,
       result_of(client + "bw,op=read,mem_mode=fmr,peer_mem_mode=rw,size=64K,count=258,"
-                         "duration=2,txdepth=16,validate,poll,verbose")
+                         "duration=2,txdepth=16,warmup=3,qps=2,validate,poll,verbose")
           .get(),
       0x1122334455667788);
   return request;
@@ -85,7 +85,7 @@ TEST(Wire, StructuresKeepTheirLayout) {
   EXPECT_EQ(sizeof(krp_wire_host), 320U);
   EXPECT_EQ(offsetof(krp_wire_host, device), 72U);
   EXPECT_EQ(offsetof(krp_wire_host, gid), 248U);
-  EXPECT_EQ(sizeof(krp_wire_request), 368U);
+  EXPECT_EQ(sizeof(krp_wire_request), 376U);
   EXPECT_EQ(sizeof(krp_wire_reply), 336U);
   EXPECT_EQ(sizeof(krp_wire_piece), 16U);
   EXPECT_EQ(offsetof(krp_wire_piece, rkey), 8U);
@@ -97,10 +97,10 @@ TEST(Wire, StructuresKeepTheirLayout) {
 
 TEST(Wire, MessagesKeepTheirBytes) {
   EXPECT_EQ(hex(krp_hello_encode(KRP_HELLO_DATA, 0x0102)), "6b72706e01020000 0000000000000102");
-  EXPECT_EQ(hex(a_request(), 0, 56),
+  EXPECT_EQ(hex(a_request(), 0, 64),
             "0102030600000005 0000000000010000 0000000000000102 00000000000007d0 "
-            "1122334455667788 0000271000000010 6b65726e656c0000");
-  EXPECT_EQ(hex(a_request(), 360, 368), "0000000200000400");
+            "1122334455667788 0000271000000010 0000000300000002 6b65726e656c0000");
+  EXPECT_EQ(hex(a_request(), 368, 376), "0000000200000400");
 
   krp_wire_reply reply{};
   krp_reply_encode(&reply, result_of("server,mem_mode=mr,read_inv,persist").get(), 7);
@@ -150,8 +150,8 @@ TEST(Request, ArrivesAsSentButForWhatIsLocal) {
   u64 seed = 0;
   ASSERT_EQ(krp_request_decode(&request, &asked.spec, &peer, &seed), nullptr);
   EXPECT_EQ(asked.formatted(),
-            ",bw,op=read,mem_mode=fmr,peer_mem_mode=rw,size=64K,count=258,duration=2,txdepth=16,"
-            "poll,validate,timeout=10");
+            ",bw,op=read,mem_mode=fmr,peer_mem_mode=rw,size=64K,count=258,duration=2,warmup=3,"
+            "txdepth=16,qps=2,poll,validate,timeout=10");
   EXPECT_EQ(seed, 0x1122334455667788U);
   EXPECT_EQ(peer.mode, KRP_MODE_FMR);
   EXPECT_EQ(hex(peer.host), hex(result_of("server")->local.host));

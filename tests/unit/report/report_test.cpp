@@ -7,6 +7,7 @@
 #include <random>
 
 #include "host/sysfs.hpp"
+#include "output/shell.hpp"
 #include "report/comparison.hpp"
 #include "report/csv.hpp"
 #include "report/draw.hpp"
