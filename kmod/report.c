@@ -3,6 +3,9 @@
 
 #include "report.h"
 
+/* printk() cuts a longer line's newline too, and the line then stays hidden until the next. */
+#define KRP_LOG_MAX 912
+
 static void format_message(struct krp_text *text, const struct krp_result *result)
 {
 	if (result->failure.err)
@@ -16,23 +19,27 @@ void krp_report_log(const struct krp_run *run)
 	/* Clients decide how often a persistent server has something to say. */
 	static DEFINE_RATELIMIT_STATE(clients, 5 * HZ, 200);
 	/* Too large for the stack, and a failure to allocate must be reported too. */
-	static char message[KRP_MESSAGE_MAX];
-	static DEFINE_MUTEX(message_lock);
+	static char line[KRP_LOG_MAX];
+	static DEFINE_MUTEX(line_lock);
+	static const char cut[] = "... (see /proc/krping_results)";
 	const struct krp_result *result = &run->result;
 	struct krp_text text;
 
 	if (run->parent_id && !__ratelimit(&clients))
 		return;
-	mutex_lock(&message_lock);
-	text = krp_text_on(message, sizeof(message));
+	mutex_lock(&line_lock);
+	text = krp_text_on(line, sizeof(line));
 	format_message(&text, result);
 	if (result->failure.err)
-		pr_err("run %u failed with %s: %s; next: %s; options: %s\n", run->id,
-		       krp_errno_name(result->failure.err), message, result->failure.next,
-		       run->options);
+		krp_text_add(&text, "; next: %s; options: %s", result->failure.next, run->options);
+	if (text.len == sizeof(line) - 1)
+		memcpy(line + sizeof(line) - sizeof(cut), cut, sizeof(cut));
+	if (result->failure.err)
+		pr_err("run %u failed with %s: %s\n", run->id, krp_errno_name(result->failure.err),
+		       line);
 	else
-		pr_info("run %u passed: %s: %s\n", run->id, krp_role_name(run->spec.role), message);
-	mutex_unlock(&message_lock);
+		pr_info("run %u passed: %s: %s\n", run->id, krp_role_name(run->spec.role), line);
+	mutex_unlock(&line_lock);
 }
 
 static void show_text(struct seq_file *m, const char *prefix, const char *key, const char *value)

@@ -50,8 +50,8 @@ class Audit:
     def unreferenced(self):
         """kmemleak's reports. It needs two scans, to see that an object no longer changes."""
         path = f"{DEBUGFS}/kmemleak"
-        found = self.guest.run(f"echo scan > {path}; sleep {KMEMLEAK_MIN_AGE}; echo scan > {path};"
-                               f"cat {path}", timeout=600, check=True).out
+        found = self.guest.run(f"set -e; echo scan > {path}; sleep {KMEMLEAK_MIN_AGE};"
+                               f"echo scan > {path}; cat {path}", timeout=600, check=True).out
         return re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
 
     def close_books(self):

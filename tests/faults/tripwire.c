@@ -64,10 +64,10 @@ static void dma(u64 value)
 		dma_sync_single_for_cpu(&adapter->dev, addr, PAGE_SIZE + value, DMA_TO_DEVICE);
 }
 
-/* Several, since a stale pointer on some stack may hide one. */
+/* Many, since stale pointers in the allocator's per-CPU arrays hide the latest. */
 static void kmemleak(u64 value)
 {
-	for (int i = 0; i < 8; i++)
+	for (int i = 0; i < 300; i++)
 		barrier_data(kzalloc(100, GFP_KERNEL));
 }
 

@@ -21,6 +21,13 @@ def test_the_two_lines(guest, shell):
     assert [outcome.messages for outcome in latest(guest, 6)] == [100] * 6
 
 
+def test_a_line_too_long_for_the_log_shows_at_once(guest):
+    mark = guest.mark_log()
+    assert errno_of(guest.run(write("server" + "," * 980 + "valdiate"))) == "EINVAL"
+    assert re.search(r"failed with EINVAL.*; next: .*,\.\.\. \(see /proc/krping_results\)$",
+                     guest.log_since(mark), re.M)
+
+
 def test_the_client_may_start_first(guest, provider):
     addr = guest.addr(provider)
     client = guest.start(write(f"client,addr={addr},count=1,wait=60"))
