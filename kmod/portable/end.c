@@ -7,6 +7,8 @@
 #define KRP_BEAT_NS		(250 * NSEC_PER_MSEC)
 /* How long a busy data link can keep the control link waiting. */
 #define KRP_CONTROL_NS		50000
+/* How long a ping spins for a request of its own. */
+#define KRP_LINGER_NS		250000
 /* How long a stopped endless run has to finish what it began. */
 #define KRP_GRACE_NS		(300 * NSEC_PER_MSEC)
 /* From a stop until we give up on the peer's result; a stop has 2 s in all. */
@@ -232,9 +234,29 @@ static int advance(struct krp_end *end, enum idle idle)
 	return ret;
 }
 
+/* A ping sleeps for its peer, but its own requests complete sooner than an interrupt comes. */
+static bool awaits_own_request(const struct krp_end *end)
+{
+	return krp_spec_of(end)->test == KRP_TEST_PING &&
+	       end->data->sq.done != end->data->sq.added &&
+	       end->now - end->worked_at < KRP_LINGER_NS;
+}
+
+/* The target of a one-sided stream has no completion to be quick about. */
+static bool polls(const struct krp_end *end)
+{
+	const struct krp_spec *spec = krp_spec_of(end);
+
+	return krp_has(end, KRP_REQ_POLL) &&
+	       (krp_is_client(end) || spec->test != KRP_TEST_BW || spec->op == KRP_OP_SEND ||
+		krp_has(end, KRP_REQ_DUPLEX));
+}
+
 int krp_step(struct krp_end *end)
 {
-	return advance(end, end->timing && krp_has(end, KRP_REQ_POLL) ? IDLE_SPIN : IDLE_SLEEP);
+	bool spin = end->timing && (polls(end) || awaits_own_request(end));
+
+	return advance(end, spin ? IDLE_SPIN : IDLE_SLEEP);
 }
 
 int krp_spin(struct krp_end *end)

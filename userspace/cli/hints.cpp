@@ -25,7 +25,7 @@ constexpr auto kForeign = std::to_array<Foreign>({
     {"-C", "", "", "--count"},
     {"-d", "--ib-dev", "--device", "--debug"},
     {"-D", "", "--duration", ""},
-    {"-e", "--events", "the default; --poll spins instead", ""},
+    {"-e", "--events", "the default of bw, or lat --no-poll", ""},
     {"-F", "--CPU-freq", "not needed: times do not come from the cycle counter", ""},
     {"-i", "--ib-port", kByAddress, ""},
     {"-I", "--inline_size", "--inline", "--source"},

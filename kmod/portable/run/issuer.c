@@ -6,6 +6,8 @@
 #include "flow.h"
 
 #define KRP_CHAIN_MOST	32
+/* Beside a message this long, a completion costs nothing. */
+#define KRP_SIGNAL_BYTES 16384
 /* A target that only hears of transfers still shows its progress. */
 #define KRP_TELL_NS	(500 * NSEC_PER_MSEC)
 
@@ -39,8 +41,12 @@ int krp_issuer_open(struct krp_flow *flow)
 	}
 	if (!flow->lockstep)
 		end->data->sq.batch = clamp_t(u32, flow->depth / 4, 1, KRP_CHAIN_MOST) * spread;
-	/* siw still reads an unsignalled request's pages after a later one has completed. */
-	end->data->sq.signal_all = end->data->caps.iwarp && krp_has(end, KRP_REQ_VALIDATE);
+	/*
+	 * siw lends an unsignalled request's pages to TCP, one at a time. That is
+	 * slower than a copy, and they are still read after a later one completes.
+	 */
+	if (krp_has(end, KRP_REQ_VALIDATE) || flow->size >= KRP_SIGNAL_BYTES)
+		end->data->sq.signal_all = end->data->caps.iwarp;
 
 	flow->ticket_mask = roundup_pow_of_two(flow->depth) - 1;
 	flow->ticket = krp_calloc(flow->ticket_mask + 1, sizeof(*flow->ticket));

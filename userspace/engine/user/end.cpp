@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 
 #include "engine/user/probe.hpp"
@@ -11,8 +12,8 @@
 namespace krping::user {
 namespace {
 
-// On hardware a yield costs as much as the transfer that is being timed.
-constexpr unsigned int kSpinsPerYield = 1024;
+// Between yields. On hardware one costs as much as the transfer that is being timed.
+constexpr u64 kSpinNs = 20'000;
 constexpr std::chrono::milliseconds kAtOnce(1);
 
 int completion_fd(const krp_link& link) {
@@ -73,7 +74,11 @@ void End::sleep(std::uint64_t ns) {
 
 void End::relax() {
   const bool software = first.conn && Connection::of(&first).device().is_software();
-  if (software || ++spins_ % kSpinsPerYield == 0) sched_yield();
+  // A software device's worker has just been given something to do, and may be queued behind us.
+  const bool worker_waits = software && yielded_at_ < worked_at;
+  if (!worker_waits && now - std::max(yielded_at_, worked_at) < kSpinNs) return;
+  yielded_at_ = now;
+  sched_yield();
 }
 
 int End::interruptibly(const std::function<int()>& call) {

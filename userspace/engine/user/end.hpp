@@ -48,7 +48,7 @@ class End : public krp_end {
   Listener* listener_;
   Bell bell_;
   std::atomic<bool> stopped_ = false;
-  unsigned int spins_ = 0;
+  u64 yielded_at_ = 0;
   // Under the loop's lock.
   Alarm* alarm_ = nullptr;
   std::unique_ptr<Connection> waiting_;
