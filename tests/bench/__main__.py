@@ -20,8 +20,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="*", metavar="GLOB",
                         help="rows to measure, such as 'siw/*' or '*/write-lat-64'")
     parser.add_argument("--rounds", type=int, default=7, help="runs of each contender (7)")
-    parser.add_argument("--seconds", type=float, default=0.5,
-                        help="about how long the kernel engine takes over one run (0.5)")
+    parser.add_argument("--seconds", type=float, default=0.3,
+                        help="about how long the kernel engine takes over one run (0.3)")
     parser.add_argument("--no-scaling", action="store_true", help="leave out the second table")
     parser.add_argument("--profile", choices=(KERNEL.name, USER.name),
                         help="in place of the tables, show where this engine's time goes")

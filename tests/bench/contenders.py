@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from lab import Guest, LabError
+from lab import CommandFailed, Guest, LabError
 
 from .rows import Row
 
@@ -28,7 +28,7 @@ def _pair(guest: Guest, server: str, client: str, port: int) -> str:
     return guest.run(f"""set -e
         {server} >/dev/null &
         until rdma resource show cm_id | grep -q 'LISTEN.*:{port}'; do sleep 0.02; done
-        {client}
+        {client} || {{ kill -9 $!; exit 1; }}
         wait $!""", timeout=300, check=True).out
 
 
@@ -61,12 +61,21 @@ class Perftest:
     def name(self) -> str:
         return f"perftest {self.flags}".strip()
 
-    def measure(self, guest: Guest, provider: str, row: Row, count: int) -> float:
+    def _run(self, guest: Guest, provider: str, row: Row, count: int, tries: int = 3) -> str:
         port = next(_ports)
         no_peak = "-N" if row.kind == "bw" else ""  # which takes the square of the count
         server = (f"ib_{row.op}_{row.kind} -F -R -d {guest.device(provider)} -p {port} "
                   f"-s {row.size} -n {count} {no_peak} {self.flags}")
-        printed = _pair(guest, server, f"{server} {guest.addr(provider)}", port)
+        try:
+            return _pair(guest, server, f"{server} {guest.addr(provider)}", port)
+        except CommandFailed as error:
+            # Its server listens anew for the data connection, and its client does not wait.
+            if tries == 1 or "REJECTED" not in str(error):
+                raise
+            return self._run(guest, provider, row, count, tries - 1)
+
+    def measure(self, guest: Guest, provider: str, row: Row, count: int) -> float:
+        printed = self._run(guest, provider, row, count)
         found = re.search(rf"^\s*{row.size}\s+{count}\s+\S+\s+\S+\s+([\d.]+)", printed, re.M)
         if not found:
             raise LabError(f"perftest printed no result:\n{printed}")

@@ -10,12 +10,12 @@ from .contenders import Ours, count_for
 from .rows import Row
 
 ROWS = (Row("bw", "write", 64, 0), Row("lat", "read", 64, 0), Row("ping", "", 64, 0))
-_LINE = "{:<4} {:<15} {:<7} {:>8} {:>10} {:>22}"
-HEADING = _LINE.format("", "row", "engine", "count", "time x10", "KiB at x1 and x10")
+_LINE = "{:<4} {:<15} {:<7} {:>8} {:>10} {:>12}"
+HEADING = _LINE.format("", "row", "engine", "count", "time x10", "memory x10")
 _ROUNDS = 3
 
 
-def _kernel_kib(guest: Guest, command: str) -> int:
+def _kernel_memory(guest: Guest, command: str) -> int:
     """All that the module asks of kmalloc in a run, freed or not."""
     traced = guest.run(f"""set -e
         cd /sys/kernel/debug/tracing
@@ -27,10 +27,10 @@ def _kernel_kib(guest: Guest, command: str) -> int:
         {command} > /dev/null
         echo 0 > events/kmem/kmalloc/enable
         grep -o 'bytes_alloc=[0-9]*' trace""", timeout=300, check=True).out
-    return sum(int(word.split("=")[1]) for word in traced.split()) // 1024
+    return sum(int(word.split("=")[1]) for word in traced.split())
 
 
-def _user_kib(guest: Guest, command: str) -> int:
+def _user_memory(guest: Guest, command: str) -> int:
     """The peak of its resident memory."""
     return int(guest.run(f"busybox time -f %M {command}", timeout=300, check=True).err.split()[-1])
 
@@ -44,7 +44,7 @@ def line(guest: Guest, provider: str, row: Row, engine: Ours) -> str:
     count = count_for(guest, provider, row, 0.15)
     short, long = (engine.command(guest, provider, row, f"--count {n} --warmup 256")
                    for n in (count, 10 * count))
-    kib = _kernel_kib if engine.name == "kernel" else _user_kib
+    memory = _kernel_memory if engine.name == "kernel" else _user_memory
     return _LINE.format(provider, row.name, engine.name, count,
                         f"{_elapsed(guest, long) / _elapsed(guest, short):.1f}x",
-                        f"{kib(guest, short)} {kib(guest, long)}")
+                        f"{memory(guest, long) / memory(guest, short):.2f}x")
