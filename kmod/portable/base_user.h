@@ -37,8 +37,9 @@ typedef __u64 u64;
 #define NSEC_PER_SEC	1000000000L
 
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
-/* These order memory as the kernel's do. */
+/* Publishes to another thread, as the kernel's does. */
 #define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+/* Pairs with the above. */
 #define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
 /* Pairs with the device's write. */
 #define dma_rmb()		__atomic_thread_fence(__ATOMIC_ACQUIRE)

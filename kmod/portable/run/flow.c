@@ -118,8 +118,8 @@ int krp_flow_settle(struct krp_flow *flow)
 	if (!flow->posted || flow->posted != krp_spec_of(end)->warmup)
 		return 0;
 	ret = krp_flow_await(flow, flow->done == flow->posted) ?: krp_flow_tell(flow) ?:
-	      krp_flow_await(flow, theirs->taken >= flow->posted &&
-				   (!end->warming || theirs->last));
+	      krp_flow_await(flow,
+			     theirs->taken >= flow->posted && (!end->warming || theirs->last));
 	/* While we wait for the other lanes, the peer must not be waiting for us. */
 	if (!ret && end->team && end->status.taken != flow->taken)
 		ret = krp_flow_tell(flow);
