@@ -7,6 +7,8 @@
 #define NEXT_RPING	"read the peer's output; rping's -S and krping's size= must be at least this end's size"
 #define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
+#define LIKELY_RESENT	"likely a packet was lost or late: when rxe sends it again, it repeats a registration queued behind it and fails"
+#define NEXT_RESENT	"see if completer_retry_err rose in the port's hw_counters; if not, " KRP_NEXT_REPORT
 
 /* iWARP flushes a queue pair before it reports the disconnection. */
 #define KRP_DISCONNECT_LAG_NS (500 * NSEC_PER_MSEC)
@@ -68,12 +70,32 @@ static const struct krp_wr *find_suspect(const struct krp_link *link)
 	return NULL;
 }
 
+/* See docs/driver-bugs.md. On rxe an invalidation waits for all that is before it. */
+static bool rxe_may_repeat_key(const struct krp_link *link)
+{
+	const struct krp_ring *sq = &link->sq;
+	bool unanswered = false;
+	u64 i;
+
+	if (strcmp(link->end->result->local.host.driver, "rdma_rxe"))
+		return false;
+	for (i = sq->done; i < sq->posted; i++) {
+		u8 opcode = sq->wr[i & sq->mask].req.opcode;
+
+		if (opcode != KRP_WR_REG && opcode != KRP_WR_BIND)
+			unanswered = opcode != KRP_WR_INV;
+		else if (unanswered)
+			return true;
+	}
+	return false;
+}
+
 static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
 			    const struct krp_completion *done)
 {
 	const struct krp_status_info *info = krp_status_info(done ? done->status : KRP_WC_FLUSHED);
 	const struct krp_wr *suspect = find_suspect(link);
-	const char *cause = info->cause;
+	const char *cause = info->cause, *next;
 	struct krp_end *end = link->end;
 
 	/* Messages and receives only go down with the rest, as does all behind a bad WRITE. */
@@ -86,8 +108,12 @@ static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
 	}
 	if (!outranks(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST))
 		return;
-	krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO,
-		    !wr && end->result->rping ? NEXT_RPING : info->next, "%s", cause);
+	next = !wr && end->result->rping ? NEXT_RPING : info->next;
+	if (rxe_may_repeat_key(link)) {
+		cause = LIKELY_RESENT;
+		next = NEXT_RESENT;
+	}
+	krp_fail_as(end, wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST, -EIO, next, "%s", cause);
 	if (wr)
 		blame(end, wr, done);
 	end->collapsed = true;
@@ -255,13 +281,18 @@ int krp_explain_timeout(struct krp_end *end, bool silent)
 				   "raise timeout= if the hosts are slow; else " KRP_NEXT_REPORT,
 				   "the peer is alive, but nothing has moved for %s s, so data or a completion was lost",
 				   limit);
-	if (outranks(end, KRP_CERTAIN_SUSPECT)) {
+	if (!outranks(end, KRP_CERTAIN_SUSPECT))
+		return end->result->failure.err;
+	if (rxe_may_repeat_key(end->data))
+		krp_fail_as(end, KRP_CERTAIN_SUSPECT, -ETIMEDOUT, NEXT_RESENT,
+			    "no completion in %s s though the peer is alive: " LIKELY_RESENT,
+			    limit);
+	else
 		krp_fail_as(end, KRP_CERTAIN_SUSPECT, -ETIMEDOUT,
 			    "compare the MTU along the path; if it agrees, " KRP_NEXT_REPORT,
 			    "no completion in %s s though the peer is alive, so the driver lost it or large packets are dropped",
 			    limit);
-		blame(end, wr, NULL);
-	}
+	blame(end, wr, NULL);
 	return end->result->failure.err;
 }
 

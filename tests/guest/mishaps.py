@@ -15,6 +15,7 @@ PASS, LOST, SILENT = "pass", "ECONNRESET", "ETIMEDOUT"
 BRIEF, PATIENT = 0.5, 30
 # From the fault to the last result. It is only there to tell a hang from a slow host.
 LIMIT = 60
+RESENT = "when rxe sends it again, it repeats a registration"
 
 PROBE = "probe=reg:a:len=4K/reg:x:len=4K/loop:n=20/write:a:x+read:a:x/end"
 # With the modes that cannot do each.
@@ -219,6 +220,10 @@ class Plan:
                 verdicts.add("ENODEV")
         return verdicts
 
+    def excuses(self, words):
+        """A bug of docs/driver-bugs.md, which the run must name."""
+        return (self.provider, self.name) == ("rxe", "packet loss") and RESENT in words
+
 
 @dataclass
 class Report:
@@ -271,4 +276,5 @@ def play(pair, plan):
         assert verdict == PASS, f"the next run's {role} failed: {words}"
     return Report(met, seconds, [f"the {role} ended with {verdict}: {words}"
                                  for role, (verdict, words) in verdicts.items()
-                                 if verdict not in plan.allowed(role, up)])
+                                 if verdict not in plan.allowed(role, up)
+                                 and not plan.excuses(words)])

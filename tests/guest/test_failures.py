@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from mishaps import RESENT
 from procfs import MODES, errno_of, latest, latest_as, live, passes, run, serve, write
 
 
@@ -103,6 +104,19 @@ def test_stopping_an_endless_run_that_hangs_is_no_pass(guest, faults):
     assert job.wait().rc
     guest.wait_until(lambda: not live(guest))
     assert latest(guest)[0].error == "ETIMEDOUT" and "RDMA_READ" in latest(guest)[0].message
+
+
+def test_a_registration_that_rxe_repeats_is_named(pair):
+    near, far = pair
+    server = serve(far, "timeout=60")
+    near.run("tc qdisc add dev eth0 root netem delay 200ms reorder 100% gap 9", check=True)
+    try:
+        outcome = run(near, f"client,addr={far.addr('rxe')},bw,reg_per_io,size=16K,count=8,"
+                            "txdepth=8,timeout=8")
+    finally:
+        near.run("tc qdisc del dev eth0 root", check=True)
+    assert RESENT in outcome.message and errno_of(server.wait())
+    assert int(near.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/completer_retry_err"))
 
 
 def test_lost_completions_end_the_run_and_the_next_one_works(guest, provider, faults):
