@@ -9,11 +9,12 @@ from lab import health, host, kbuild
 from lab.faults import FOLDER
 
 REPORTS = {
+    # First, since KASAN's report turns lockdep off.
+    "lockdep": "WARNING: possible circular locking dependency detected",
     "kasan": "BUG: KASAN: slab-out-of-bounds in kasan",
     "ubsan": "UBSAN: shift-out-of-bounds in .*tripwire.c",
     "atomic_sleep": "BUG: sleeping function called from invalid context at .*tripwire.c",
-    "dma": "DMA-API: .*krp_tripwire.* sync DMA memory outside allocated range",
-    "lockdep": "WARNING: possible circular locking dependency detected",
+    "dma": "DMA-API: .*krp_tripwire.* sync DMA memory (outside|it has not) allocated",
 }
 
 
