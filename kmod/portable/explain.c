@@ -138,6 +138,9 @@ static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
 			    "the peer closed the connection, or it was lost");
 		end->collapsed = true;
+	} else if (failure->status == KRP_WC_REMOTE_ACCESS) {
+		/* A process that is killed loses its regions before its connections. */
+		end->collapsed = true;
 	}
 	return failure->err;
 }

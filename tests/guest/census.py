@@ -36,5 +36,6 @@ class Census:
 def kernel_kib(guest):
     """What the kernel has allocated and cannot reclaim."""
     guest.put("/proc/sys/vm/drop_caches", b"2")
+    guest.run("for cache in /sys/kernel/slab/*; do echo 1 > $cache/shrink; done", check=True)
     info = dict(re.findall(r"(\w+): +(\d+) kB", guest.read("/proc/meminfo")))
     return int(info["SUnreclaim"]) + int(info["VmallocUsed"])

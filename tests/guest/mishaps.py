@@ -108,6 +108,11 @@ def _cut(plan, victim, other):
     victim.guest.cut_link(plan.provider)
     yield
     victim.guest.restore_link(plan.provider)
+    # See docs/driver-bugs.md: a packet that is sent just as the carrier goes can fail QP 1.
+    if "GSI state ERR" in victim.guest.run("rdma resource show qp", check=True).out:
+        victim.guest.run(f"{_DELETE} && {_ADD}".format(
+            device=victim.guest.device("rxe"), type="rxe", netdev=victim.guest.netdev("rxe")),
+            check=True)
     _await_link(victim.guest, plan.provider, other.guest)
 
 

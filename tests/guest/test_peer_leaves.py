@@ -40,3 +40,13 @@ def test_a_peer_that_timed_out_refused_nothing(guest):
         assert client.verdict().error == "EIO"
         client.control.send(wire.RESULT, wire.result(errno.ETIMEDOUT, b"silence", certainty=1))
         assert errno_of(server.wait()) == "ETIMEDOUT"
+
+
+def test_a_peer_that_dies_refused_nothing(guest):
+    server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
+    with Peer(guest, "rxe") as peer:
+        client = Client(peer).join(test=wire.PING, op=0)
+        client.data.receive(wire.BEAT)
+        client.data.send(wire.KEYS, wire.keys(64))
+        assert client.verdict().error == "EIO"
+    assert errno_of(server.wait()) == "ECONNRESET"

@@ -95,12 +95,12 @@ def test_runs_at_once(guest, say):
                                 f"validate,timeout=600,wait=600,{length}".encode())
                 for i in range(count)]
 
-    def all_move():
+    def all_move(jobs):
         assert all(job.running for job in jobs)
         time.sleep(scale.pick(short=0, long=2))
         return 2 * count == sum(any(int(n) > 4 for n in line.split()[2::2]) for line in live(guest))
 
-    with nothing_leaks(say, guest):
+    def crowd():
         server = serve(guest, "persist,timeout=600")
         assert [errno_of(job.wait(HOURS)) for job in start_all("count=10")] == [None] * count
         assert stop(guest, server) == (count, 0)
@@ -108,9 +108,15 @@ def test_runs_at_once(guest, say):
         # Only runs that never end are sure to overlap.
         server = serve(guest, "persist,timeout=600")
         jobs = start_all("count=0")
-        guest.wait_until(all_move, 600)
+        guest.wait_until(lambda: all_move(jobs), 600)
         guest.run(RELOAD, 600, check=True)
         assert [errno_of(job.wait()) for job in (server, *jobs)] == ["ESHUTDOWN"] * (count + 1)
+
+    # After the first crowd the kernel keeps some 4 MiB, and dozens of idle workers, for the next.
+    for _ in range(scale.pick(short=0, long=1)):
+        crowd()
+    with nothing_leaks(say, guest):
+        crowd()
 
 
 def test_loading_and_unloading(guest, say):
