@@ -17,7 +17,7 @@ BRIEF, PATIENT = 0.5, 30
 LIMIT = 60
 RESENT = "when rxe sends it again, it repeats a registration"
 
-PROBE = "probe=reg:a:len=4K/reg:x:len=4K/loop:n=20/write:a:x+read:a:x/end"
+PROBE = "probe=reg:a:len=1K/reg:x:len=1K/loop:n=20/write:a:x+read:a:x/end"
 # With the modes that cannot do each.
 _NO_REGISTRATION = ("dma_mr", "local_dma_lkey", "mr", "rw")
 KINDS = {
@@ -26,6 +26,7 @@ KINDS = {
     "reg": _NO_REGISTRATION, "fr,validate": _NO_REGISTRATION,
     PROBE: tuple(mode for mode in MODES if mode != "fast_reg"),
 }
+_READS = ("ping", "bw,op=read", "rlat", "fr,validate")
 
 
 class End:
@@ -108,25 +109,18 @@ def _cut(plan, victim, other):
     victim.guest.cut_link(plan.provider)
     yield
     victim.guest.restore_link(plan.provider)
-    # See docs/driver-bugs.md: a packet that is sent just as the carrier goes can fail QP 1.
-    if "GSI state ERR" in victim.guest.run("rdma resource show qp", check=True).out:
-        victim.guest.run(f"{_DELETE} && {_ADD}".format(
-            device=victim.guest.device("rxe"), type="rxe", netdev=victim.guest.netdev("rxe")),
-            check=True)
+    victim.guest.run(plan.fill(_REVIVE_QP1, victim.guest), check=True)
     _await_link(victim.guest, plan.provider, other.guest)
 
 
 def _commands(strike, mend):
     @contextmanager
     def fault(plan, victim, other):
-        guest, provider = victim.guest, plan.provider
-        names = {"netdev": guest.netdev(provider), "device": guest.device(provider),
-                 "type": provider, "module": "rdma_rxe" if provider == "rxe" else provider,
-                 "loss": plan.loss}
-        guest.run(strike.format(**names), LIMIT, check=True)
+        guest = victim.guest
+        guest.run(plan.fill(strike, guest), LIMIT, check=True)
         yield
-        guest.run(mend.format(**names), check=True)
-        _await_link(guest, provider, other.guest)
+        guest.run(plan.fill(mend, guest), check=True)
+        _await_link(guest, plan.provider, other.guest)
     return fault
 
 
@@ -139,13 +133,14 @@ class Fault:
     engines: tuple = ("kernel",)  # of the victim
     holds_victim: bool = False  # it cannot finish until the fault is mended
     lengths: tuple = ("count=1000000000", "count=0", "count=20")
+    prepare: str = ""  # at the victim, before the run
 
 
 _ADD = "rdma link add {device} type {type} netdev {netdev}"
 _DELETE = "rdma link delete {device}"
-# For two bugs of docs/driver-bugs.md: rxe's connection manager dies with the link, and
-# unloading siw under a busy queue pair hangs.
-_REVIVE_RXE = f"if [ {{type}} = rxe ]; then {_DELETE} && {_ADD}; fi"
+# For two bugs of docs/driver-bugs.md: rxe's QP 1 dies with the link or with a packet that its host
+# drops, and unloading siw under a busy queue pair hangs.
+_REVIVE_QP1 = f"if rdma resource show qp | grep -q 'GSI state ERR'; then {_DELETE} && {_ADD}; fi"
 _IDLE_SIW = f"if [ {{type}} = siw ]; then {_DELETE}; fi"
 _EITHER = ("kernel", "kernel", "kernel", "user")
 _GONE = (SILENT, LOST)
@@ -156,11 +151,13 @@ FAULTS = {
     "host frozen": Fault(_freeze, _GONE, _GONE, BRIEF, _EITHER, holds_victim=True),
     "cable pulled": Fault(_cut, _GONE, _GONE, BRIEF, _EITHER),
     "link set down": Fault(_commands("ip link set {netdev} down",
-                                     "ip link set {netdev} up && " + _REVIVE_RXE),
+                                     "ip link set {netdev} up && " + _REVIVE_QP1),
                            _GONE, _GONE, BRIEF, _EITHER),
-    "packet loss": Fault(_commands("tc qdisc add dev {netdev} root netem loss {loss}%",
-                                   "tc qdisc del dev {netdev} root"),
-                         (PASS, *_GONE), (PASS, *_GONE), BRIEF, _EITHER, lengths=("duration=0.5",)),
+    # Adding a qdisc drops packets in the host, which is not the same to rxe as losing them.
+    "packet loss": Fault(_commands("tc qdisc change dev {netdev} root netem loss {loss}%",
+                                   "tc qdisc del dev {netdev} root && " + _REVIVE_QP1),
+                         (PASS, *_GONE), (PASS, *_GONE), BRIEF, _EITHER, lengths=("duration=0.5",),
+                         prepare="tc qdisc add dev {netdev} root netem"),
     "device deleted": Fault(_commands(_DELETE, _ADD), ("ENODEV",), (LOST,)),
     "provider unloaded": Fault(_commands(_IDLE_SIW + " && rmmod {module}",
                                          "modprobe {module} && " + _ADD),
@@ -188,7 +185,11 @@ class Plan:
                                 if kind != PROBE or "user" not in self.engine.values()])
         self.mode = {role: rng.choice([mode for mode in MODES if mode not in KINDS[self.kind]])
                      if engine == "kernel" else "reg_mr" for role, engine in self.engine.items()}
-        self.shape = (f"size={rng.choice((1, 64, 5000, 70000))},txdepth={rng.choice((1, 4, 16))},"
+        size = rng.choice((1, 64, 5000, 70000))
+        # See docs/driver-bugs.md: rxe warns when it loses part of a READ of several packets.
+        if (self.provider, self.name) == ("rxe", "packet loss") and self.kind in _READS:
+            size = min(size, 1024)
+        self.shape = (f"size={size},txdepth={rng.choice((1, 4, 16))},"
                       f"qps={rng.choice((1, 1, 1, 2))}"
                       f"{rng.choice(('', ',validate')) if 'validate' not in self.kind else ''}")
         self.length = rng.choice(self.fault.lengths)
@@ -200,6 +201,12 @@ class Plan:
     def __str__(self):
         return (f"seed {self.seed}: {self.name} at the {self.victim}, on {self.provider}, "
                 f"{self.delay * 1000:.0f} ms after the run {'starts' if self.early else 'is up'}")
+
+    def fill(self, command, guest):
+        provider = self.provider
+        return command.format(netdev=guest.netdev(provider), device=guest.device(provider),
+                              type=provider, module="rdma_rxe" if provider == "rxe" else provider,
+                              loss=self.loss)
 
     def start(self, pair, length, timeout, engine):
         near, far = pair
@@ -267,6 +274,9 @@ def play(pair, plan):
     """Fails if a run hangs, or if the one after it does not pass."""
     # A request to connect that a fault swallows is never refused.
     timeout = min(plan.fault.timeout, 2) if plan.early else plan.fault.timeout
+    if plan.fault.prepare:
+        victim = pair[plan.victim == "server"]
+        victim.run(plan.fill(plan.fault.prepare, victim), check=True)
     ends = plan.start(pair, plan.length, timeout, plan.engine)
     client = ends["client"].job
     for end in () if plan.early else ends.values():
