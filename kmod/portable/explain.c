@@ -327,8 +327,11 @@ bool krp_peer_left(struct krp_end *end)
 
 	if (!end->collapsed)
 		return false;
+	/* One that has passed hangs up when it tires of waiting for our result. */
 	if (!end->result->rping)
-		return !krp_heard(end, KRP_MSG_RESULT);
+		return !krp_heard(end, KRP_MSG_RESULT) ||
+		       (!end->inbox.failure.err &&
+			end->result->failure.certainty == KRP_CERTAIN_LOST);
 	if (end->result->failure.status == KRP_WC_LOCAL_OPERATION)
 		return false;
 	for (;;) {

@@ -50,3 +50,13 @@ def test_a_peer_that_dies_refused_nothing(guest):
         client.data.send(wire.KEYS, wire.keys(64))
         assert client.verdict().error == "EIO"
     assert errno_of(server.wait()) == "ECONNRESET"
+
+
+def test_a_peer_that_passed_and_hung_up_broke_nothing(guest):
+    server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
+    with Peer(guest, "rxe") as peer:
+        client = Client(peer).stream()
+        client.control.send(wire.RESULT, wire.result())
+        client.data.do("close")
+        assert client.verdict().error
+        assert errno_of(server.wait()) == "ECONNRESET"
