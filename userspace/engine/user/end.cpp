@@ -12,8 +12,8 @@
 namespace krping::user {
 namespace {
 
-// Between yields. On hardware one costs as much as the transfer that is being timed.
-constexpr u64 kSpinNs = 20'000;
+constexpr u64 kSpinNs = 250'000;
+constexpr unsigned int kMostYieldingWaits = 255;
 constexpr std::chrono::milliseconds kAtOnce(1);
 
 int completion_fd(const krp_link& link) {
@@ -72,12 +72,20 @@ void End::sleep(std::uint64_t ns) {
   if (fds[2].revents != 0) Connection::of(&second).take_completion_event();
 }
 
+// A software device's worker, or the other end, may be queued behind us. A yield costs as much as
+// the transfer that is being timed, so waits yield at once only while spinning keeps failing.
 void End::relax() {
-  const bool software = first.conn && Connection::of(&first).device().is_software();
-  // A software device's worker has just been given something to do, and may be queued behind us.
-  const bool worker_waits = software && yielded_at_ < worked_at;
-  if (!worker_waits && now - std::max(yielded_at_, worked_at) < kSpinNs) return;
-  yielded_at_ = now;
+  if (wait_began_ != worked_at) {
+    wait_began_ = worked_at;
+    if (yielding_waits_ > 0)
+      yielding_waits_--;
+    else
+      backoff_ = 0;
+  }
+  if (yielding_waits_ == 0) {
+    if (now - worked_at < kSpinNs) return;
+    yielding_waits_ = backoff_ = std::min(2 * backoff_ + 1, kMostYieldingWaits);
+  }
   sched_yield();
 }
 

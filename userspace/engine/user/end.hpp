@@ -48,7 +48,9 @@ class End : public krp_end {
   Listener* listener_;
   Bell bell_;
   std::atomic<bool> stopped_ = false;
-  u64 yielded_at_ = 0;
+  u64 wait_began_ = 0;
+  unsigned int yielding_waits_ = 0;
+  unsigned int backoff_ = 0;
   // Under the loop's lock.
   Alarm* alarm_ = nullptr;
   std::unique_ptr<Connection> waiting_;
