@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The allocation, clocks, sleeping and logging that portable code asks for. */
+#include <linux/delay.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched.h>
@@ -7,6 +8,10 @@
 #include <linux/timekeeping.h>
 
 #include "run.h"
+
+/* A yield that lasts this long went to a task that does not sleep. */
+#define KRP_SLICE_NS	(2 * NSEC_PER_MSEC)
+#define KRP_CROWDED_NS	(50 * NSEC_PER_MSEC)
 
 static int debug;
 module_param(debug, int, 0644);
@@ -59,17 +64,25 @@ void krp_engine_wake(struct krp_end *end)
 	krp_run_wake(krp_run_of(end));
 }
 
+/*
+ * What we wait for may need the task queued behind us: a software device's
+ * worker, or a loopback run's other end. cond_resched() would keep it waiting
+ * for the rest of our time slice. But a yield gives a busy task a whole slice,
+ * so after one such we nap instead: a task that wakes is let in sooner.
+ */
 void krp_engine_relax(struct krp_end *end)
 {
-	/*
-	 * What we wait for may need the task queued behind us: a software
-	 * device's worker, or a loopback run's other end. cond_resched() would
-	 * keep it waiting for the rest of our time slice.
-	 */
-	if (single_task_running())
+	struct krp_run *run = krp_run_of(end);
+
+	if (single_task_running()) {
 		cpu_relax();
-	else
+	} else if (end->now < run->crowded_until) {
+		usleep_range(20, 40);
+	} else {
 		yield();
+		if (krp_now() - end->now > KRP_SLICE_NS)
+			run->crowded_until = end->now + KRP_CROWDED_NS;
+	}
 }
 
 void krp_engine_expect(struct krp_end *end)

@@ -57,6 +57,7 @@ struct krp_run {
 	struct krp_listener listener;
 
 	struct krp_end end;
+	u64 crowded_until;	/* see krp_engine_relax() */
 	struct krp_result result;
 };
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 
 import lab
 
-from . import profile, ratios, scaling
+from . import crowded, profile, ratios, scaling
 from .contenders import KERNEL, USER
 from .rows import ROWS, Row
 
@@ -22,7 +22,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=7, help="runs of each contender (7)")
     parser.add_argument("--seconds", type=float, default=0.3,
                         help="about how long the kernel engine takes over one run (0.3)")
-    parser.add_argument("--no-scaling", action="store_true", help="leave out the second table")
+    parser.add_argument("--ratios-only", action="store_true", help="print the first table alone")
     parser.add_argument("--profile", choices=(KERNEL.name, USER.name),
                         help="in place of the tables, show where this engine's time goes")
     arguments = parser.parse_args()
@@ -45,12 +45,11 @@ def _tables(guest: lab.Guest, arguments: argparse.Namespace) -> None:
     print(ratios.HEADING)
     for provider, row in _chosen(ROWS, arguments.only):
         print(ratios.line(guest, provider, row, arguments.rounds, arguments.seconds), flush=True)
-    if arguments.no_scaling:
-        return
-    print(f"\n{scaling.HEADING}")
-    for provider, row in _chosen(scaling.ROWS, arguments.only):
-        for engine in (KERNEL, USER):
-            print(scaling.line(guest, provider, row, engine), flush=True)
+    for table in () if arguments.ratios_only else (crowded, scaling):
+        print(f"\n{table.HEADING}")
+        for provider, row in _chosen(table.ROWS, arguments.only):
+            for engine in (KERNEL, USER):
+                print(table.line(guest, provider, row, engine), flush=True)
 
 
 def _profiles(guest: lab.Guest, arguments: argparse.Namespace) -> None:
