@@ -8,7 +8,8 @@
 #define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
 #define LIKELY_RESENT	"likely a packet was lost or late: when rxe sends it again, it repeats a registration queued behind it and fails"
-#define NEXT_RESENT	"see if completer_retry_err rose in the port's hw_counters; if not, " KRP_NEXT_REPORT
+#define NEXT_RESENT \
+	"see if completer_retry_err rose in the port's hw_counters; if not, " KRP_NEXT_REPORT
 
 /* iWARP flushes a queue pair before it reports the disconnection. */
 #define KRP_DISCONNECT_LAG_NS (500 * NSEC_PER_MSEC)
