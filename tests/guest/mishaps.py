@@ -242,6 +242,7 @@ class Report:
     met: bool  # the fault found the run alive
     seconds: float  # from the fault to the last result
     wrong: list  # verdicts that do not fit the fault
+    held_by_rxe: bool
 
 
 def _release(server):
@@ -249,8 +250,14 @@ def _release(server):
         server.job.signal("INT")
 
 
+def _is_held_by_rxe(plan, end):
+    """See docs/driver-bugs.md: a queue pair waits for its packets in a downed adapter."""
+    return ((plan.provider, plan.name) == ("rxe", "link set down") and
+            "__rxe_cleanup" in end.guest.run("cat /proc/[0-9]*/stack").out)
+
+
 def _strike(plan, ends, up):
-    """Returns each end's verdict, and how long they took."""
+    """Returns each end's verdict, how long they took, and whether rxe holds on to the victim."""
     held = plan.victim if plan.fault.holds_victim else None
     verdicts = {}
 
@@ -265,9 +272,10 @@ def _strike(plan, ends, up):
             if role != held:
                 collect(role)
         seconds = time.monotonic() - began
+        held_by_rxe = _is_held_by_rxe(plan, ends[plan.victim])
     if held:
         collect(held)
-    return verdicts, seconds
+    return verdicts, seconds, held_by_rxe
 
 
 def play(pair, plan):
@@ -284,7 +292,7 @@ def play(pair, plan):
     up = not plan.early and client.running
     time.sleep(plan.delay)
     met = client.running
-    verdicts, seconds = _strike(plan, ends, up)
+    verdicts, seconds, held_by_rxe = _strike(plan, ends, up)
 
     for role, end in plan.start(pair, "count=2", PATIENT, dict.fromkeys(ends, "kernel")).items():
         verdict, words = end.verdict()
@@ -292,4 +300,4 @@ def play(pair, plan):
     return Report(met, seconds, [f"the {role} ended with {verdict}: {words}"
                                  for role, (verdict, words) in verdicts.items()
                                  if verdict not in plan.allowed(role, up)
-                                 and not plan.excuses(words)])
+                                 and not plan.excuses(words)], held_by_rxe)

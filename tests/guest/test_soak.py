@@ -140,7 +140,8 @@ def play_unharmed(pair, plan):
         report = mishaps.play(pair, plan)
         for guest, mark in marks.items():
             log = guest.log_since(mark)
-            assert not health.complaints(log) and "is stuck" not in log, log
+            assert not health.complaints(log), log
+            assert "is stuck" not in log or report.held_by_rxe, log
     except Exception as error:
         for guest in pair:
             guest.close()
