@@ -111,6 +111,18 @@ def test_port_down(guest, provider):
     sh(guest, f"krpingctl ping --loopback {guest.addr(provider)} --count 1")
 
 
+def test_rxe_cannot_connect_after_its_link_was_down(guest):
+    sh(guest, "ip link set eth0 down; ip link set eth0 up")
+    guest.wait_until(lambda: [one["id"] for one in doctor(guest)["findings"]] == ["qp1-failed"])
+    only(doctor(guest, prefix=NOBODY), "qp1-failed", "rxe0", severity="warning")
+    finding = only(doctor(guest, "192.0.2.2"), "qp1-failed")
+    ping = "ping --loopback 192.0.2.1 --count 1"
+    assert advises(guest, f"{ping} --timeout 0.5", finding)
+    paste(guest, finding)
+    guest.wait_until(lambda: not doctor(guest)["findings"])
+    sh(guest, f"krpingctl {ping}")
+
+
 def test_an_interface_with_a_hostile_name_gets_a_device_and_an_address(guest):
     name = "$(>pwned)';\x1b"
     word = shlex.quote(name)

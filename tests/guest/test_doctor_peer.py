@@ -66,6 +66,16 @@ def test_no_route_and_no_server(pair, provider):
     stop_detached(far, pid)
 
 
+def test_an_end_that_cannot_be_tried_says_how_to_try_it(pair):
+    near, far = pair
+    host = far.addr("siw")
+    server = serve(far, "--engine user")
+    sh(near, "rmmod rdma_krping")
+    finding = only(doctor(near, host), "end-not-tried", "kernel", "not loaded", severity="info")
+    assert paste(near, finding).out.endswith("\n\nfound nothing wrong\n")
+    stop(server)
+
+
 def test_the_end_at_fault_is_named(pair, faults_in):
     near, far = pair
     host = far.addr("rxe")

@@ -34,6 +34,7 @@ struct Caller {
   std::vector<Interface> interfaces;  // of this namespace, without loopback
   std::vector<InterfaceAddress> addresses;
   std::map<std::string, int> verbs;  // libibverbs' devices, each with the errno of opening it
+  std::set<std::string> failed_qp1;  // software devices whose QP 1 is in the error state
   std::string dat_override;
   std::string library_path;
 };

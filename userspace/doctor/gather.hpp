@@ -12,7 +12,8 @@ Path find_path(const krp_addr& target, const Caller& caller);
 // `root` goes before every path: empty for this host, or the folder of a recorded tree.
 Facts gather(const std::string& root, Caller caller);
 
-// Its parts.
+// Their parts.
+std::set<std::string> devices_with_failed_qp1();
 void gather_devices(const std::string& root, Facts& facts);
 void gather_pci(const std::string& root, Facts& facts);
 void gather_modules(const std::string& root, Facts& facts);

@@ -110,6 +110,7 @@ Caller this_caller() {
           .interfaces = interfaces(),
           .addresses = interface_addresses(),
           .verbs = verbs_devices(),
+          .failed_qp1 = devices_with_failed_qp1(),
           .dat_override = environment("DAT_OVERRIDE"),
           .library_path = environment("LD_LIBRARY_PATH")};
 }

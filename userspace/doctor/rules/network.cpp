@@ -116,15 +116,29 @@ std::optional<Finding> foreign_port(const Facts& facts, const Port& port) {
   return std::nullopt;
 }
 
+std::string remake_rxe(const Facts& facts, const Port& port, const std::string& interface) {
+  const std::string device = shell_word(port.device);
+  return as_root(
+      facts, {"rdma link del " + device,
+              fmt::format("rdma link add {} type rxe netdev {}", device, shell_word(interface))});
+}
+
 std::string switch_on(const Facts& facts, const Port& port, const std::string& interface) {
-  std::vector<std::string> commands{"ip link set dev " + shell_word(interface) + " up"};
-  // On Linux 6.12, rxe's port comes back as active and yet cannot connect to itself.
-  if (device_named(facts, port.device)->provider == "rxe") {
-    commands.push_back("rdma link del " + shell_word(port.device));
-    commands.push_back(fmt::format("rdma link add {} type rxe netdev {}", shell_word(port.device),
-                                   shell_word(interface)));
-  }
-  return as_root(facts, commands);
+  const std::string up = as_root(facts, {"ip link set dev " + shell_word(interface) + " up"});
+  // On Linux 6.12, rxe's port would come back with a failed QP 1.
+  const bool is_rxe = device_named(facts, port.device)->provider == "rxe";
+  return is_rxe ? up + " && " + remake_rxe(facts, port, interface) : up;
+}
+
+std::optional<Finding> failed_qp1(const Facts& facts, const Port& port) {
+  const Interface* interface = interface_of(facts, port);
+  if (!interface || !facts.caller.failed_qp1.contains(port.device)) return std::nullopt;
+  return Finding{"qp1-failed", Severity::error,
+                 port_name(port) +
+                     " is active, but its QP 1 is in the error state, so every new connection "
+                     "times out. rxe leaves it so after its link was set down or this host dropped "
+                     "a packet; the command makes the device afresh, which breaks open connections",
+                 remake_rxe(facts, port, interface->name), port.device};
 }
 
 std::optional<Finding> down_port(const Facts& facts, const Port& port) {
@@ -232,6 +246,7 @@ Findings network_findings(const Facts& facts) {
   for (const PortFacts& port : facts.ports) {
     auto finding = foreign_port(facts, port);
     if (!finding) finding = down_port(facts, port);
+    if (!finding) finding = failed_qp1(facts, port);
     if (!finding) finding = unaddressed_port(facts, port);
     any_works = any_works || !finding || (finding->id == "no-gid" && port.has_gid);
     if (finding) findings.push_back(*finding);
@@ -289,6 +304,7 @@ Findings route_findings(const Facts& facts, const Path& path) {
   }
   auto finding = foreign_port(facts, *port);
   if (!finding) finding = down_port(facts, *port);
+  if (!finding) finding = failed_qp1(facts, *port);
   const auto is_source = [&](const krp_addr& one) { return same_address(one, path.source); };
   if (!finding && (path.source.family == 0 || !port->has_gid ||
                    std::any_of(port->without_gid.begin(), port->without_gid.end(), is_source)))
