@@ -109,7 +109,6 @@ def _cut(plan, victim, other):
     victim.guest.cut_link(plan.provider)
     yield
     victim.guest.restore_link(plan.provider)
-    victim.guest.run(plan.fill(_REVIVE_QP1, victim.guest), check=True)
     _await_link(victim.guest, plan.provider, other.guest)
 
 
@@ -138,9 +137,7 @@ class Fault:
 
 _ADD = "rdma link add {device} type {type} netdev {netdev}"
 _DELETE = "rdma link delete {device}"
-# For two bugs of docs/driver-bugs.md: rxe's QP 1 dies with the link or with a packet that its host
-# drops, and unloading siw under a busy queue pair hangs.
-_REVIVE_QP1 = f"if rdma resource show qp | grep -q 'GSI state ERR'; then {_DELETE} && {_ADD}; fi"
+# See docs/driver-bugs.md: unloading siw under a busy queue pair hangs.
 _IDLE_SIW = f"if [ {{type}} = siw ]; then {_DELETE}; fi"
 _EITHER = ("kernel", "kernel", "kernel", "user")
 _GONE = (SILENT, LOST)
@@ -150,12 +147,11 @@ FAULTS = {
     "peer suspended": Fault(_suspend, _GONE, _GONE, BRIEF, ("user",), holds_victim=True),
     "host frozen": Fault(_freeze, _GONE, _GONE, BRIEF, _EITHER, holds_victim=True),
     "cable pulled": Fault(_cut, _GONE, _GONE, BRIEF, _EITHER),
-    "link set down": Fault(_commands("ip link set {netdev} down",
-                                     "ip link set {netdev} up && " + _REVIVE_QP1),
+    "link set down": Fault(_commands("ip link set {netdev} down", "ip link set {netdev} up"),
                            _GONE, _GONE, BRIEF, _EITHER),
     # Adding a qdisc drops packets in the host, which is not the same to rxe as losing them.
     "packet loss": Fault(_commands("tc qdisc change dev {netdev} root netem loss {loss}%",
-                                   "tc qdisc del dev {netdev} root && " + _REVIVE_QP1),
+                                   "tc qdisc del dev {netdev} root"),
                          (PASS, *_GONE), (PASS, *_GONE), BRIEF, _EITHER, lengths=("duration=0.5",),
                          prepare="tc qdisc add dev {netdev} root netem"),
     "device deleted": Fault(_commands(_DELETE, _ADD), ("ENODEV",), (LOST,)),
@@ -278,6 +274,14 @@ def _strike(plan, ends, up):
     return verdicts, seconds, held_by_rxe
 
 
+def _revive_qp1(pair, plan):
+    """See docs/driver-bugs.md. It dies at the end that was spared too, if its queue fills."""
+    for guest, peer in (pair, pair[::-1]):
+        if "GSI state ERR" in guest.run("rdma resource show qp").out:
+            guest.run(plan.fill(f"{_DELETE} && {_ADD}", guest), check=True)
+            _await_link(guest, plan.provider, peer)
+
+
 def play(pair, plan):
     """Fails if a run hangs, or if the one after it does not pass."""
     # A request to connect that a fault swallows is never refused.
@@ -293,6 +297,8 @@ def play(pair, plan):
     time.sleep(plan.delay)
     met = client.running
     verdicts, seconds, held_by_rxe = _strike(plan, ends, up)
+    if plan.provider == "rxe":
+        _revive_qp1(pair, plan)
 
     for role, end in plan.start(pair, "count=2", PATIENT, dict.fromkeys(ends, "kernel")).items():
         verdict, words = end.verdict()
