@@ -74,14 +74,18 @@ def test_queues_count_as_memory(guest, setting):
 
 
 @pytest.fixture
-def tight(guest):
+def tight(guest, setting):
     """Leaves the guest about 100 MiB, as a host that is busy with other things."""
+    def hoarded_mib():
+        guest.put("/proc/sys/vm/stat_refresh", b"1")
+        return sum(map(int, re.findall(r"count: +(\d+)", guest.read("/proc/zoneinfo")))) >> 8
+
+    # MemAvailable leaves out the free pages that CPUs keep, which can be another 50 MiB.
+    setting("/proc/sys/vm/percpu_pagelist_high_fraction", 100000)
+    guest.wait_until(lambda: hoarded_mib() < 5)
     available = int(re.search(r"MemAvailable: +(\d+)", guest.read("/proc/meminfo"))[1])
     # Huge pages are taken without being cleared, which is quick.
-    guest.put("/proc/sys/vm/nr_hugepages", b"%d" % (available // 2048 - 50))
-    yield
-    if not guest.closed:
-        guest.put("/proc/sys/vm/nr_hugepages", b"0")
+    setting("/proc/sys/vm/nr_hugepages", available // 2048 - 50)
 
 
 @pytest.mark.parametrize("engine", ("kernel", "user"))
