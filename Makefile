@@ -16,7 +16,7 @@ PYTHON := /usr/bin/python3
 SETUP := tests/lab/setup
 LAB := tests/lab/lab
 LAB_KERNEL := $(if $(KERNEL),--kernel='$(call from_caller,$(KERNEL),/.config)')
-SCRIPTS = .ci/run $(SETUP) $(LAB) tests/lab/rootfs/init
+SCRIPTS = .ci/run $(SETUP) $(LAB) tests/lab/rootfs/init $(wildcard tests/lab/rootfs/bin/*)
 
 export PYTHONPYCACHEPREFIX := $(CURDIR)/build/pycache
 

@@ -89,8 +89,8 @@ class Rping:
     def _seconds(self, guest: Guest, provider: str, row: Row, count: int) -> float:
         port = next(_ports)
         common = f"-a {guest.addr(provider)} -p {port} -S {row.size} -V"
-        client = f"t=$EPOCHREALTIME; rping -c {common} -C {count}; echo $t $EPOCHREALTIME"
-        began, ended = _pair(guest, f"rping -s {common}", client, port).split()[-2:]
+        client = f"t=$EPOCHREALTIME; steady-rping -c {common} -C {count}; echo $t $EPOCHREALTIME"
+        began, ended = _pair(guest, f"steady-rping -s {common}", client, port).split()[-2:]
         return float(ended) - float(began)
 
     def measure(self, guest: Guest, provider: str, row: Row, count: int) -> float:

@@ -104,7 +104,7 @@ def test_a_lost_completion(guest, faults):
 def test_a_persistent_server(guest):
     addr = guest.addr6("siw")
     server = serve(guest, f"persist,timeout=20,max_mem=1M,allow={addr}/64,allow=203.0.113.0/24")
-    guest.run(f"rping -c -a {addr} -C 2 -V", check=True)
+    guest.run(f"steady-rping -c -a {addr} -C 2 -V", check=True)
     assert [attempt(guest, options).error for options in (
         f"client,addr={addr},count=2,timeout=20",
         f"client,addr={addr},count=2,timeout=20,size=2M",

@@ -157,3 +157,17 @@ def test_an_interrupted_download_starts_afresh(tmp_path):
     folder = host.cached(tmp_path / "k", lambda folder: (folder / "whole").touch())
     assert host.cached(folder, interrupted) == folder
     assert [path.name for path in folder.glob("[a-z]*")] == ["whole"]
+
+
+RACE = "client DISCONNECT EVENT...\nrdma_get_cm_event: Bad file descriptor\n"
+
+
+@pytest.mark.parametrize("said, status, judged", [
+    ("", 0, 0), (RACE, 255, 0), (f"data mismatch!\n{RACE}", 255, 255), ("", 3, 3),
+], ids=("pass", "race", "both", "silent"))
+def test_rping_is_forgiven_only_the_race_at_its_exit(tmp_path, said, status, judged):
+    (tmp_path / "rping").write_text(f"#!/bin/sh\necho $*; printf '{said}' >&2; exit {status}")
+    (tmp_path / "rping").chmod(0o755)
+    done = subprocess.run([host.LAB / "rootfs/bin/steady-rping", "-c"], capture_output=True,
+                          text=True, env={"PATH": f"{tmp_path}:{os.defpath}"})
+    assert (done.returncode, done.stdout, done.stderr) == (judged, "-c\n", said)

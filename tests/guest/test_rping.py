@@ -17,7 +17,7 @@ def test_rping_as_the_client(pair, provider):
     addr = far.addr(provider)
     for mode, size in zip(MODES, (64, 65535, 26, 4097, 1000, 30000)):
         server = serve(far, f"addr={addr},mem_mode={mode}")
-        client = near.run(f"rping -c -a {addr} -C 60 -S {size} -V -v")
+        client = near.run(f"steady-rping -c -a {addr} -C 60 -S {size} -V -v")
         assert client.rc == 0 and "ping data: rdma-ping-59: " in client.out, client
         assert "mismatch" not in client.err
         assert server.wait().rc == 0
@@ -39,9 +39,9 @@ def test_rping_as_the_server(pair, provider):
 def test_a_persistent_server_takes_both_protocols(guest, provider):
     addr = guest.addr6(provider)
     server = serve(guest, f"addr6={addr},persist")
-    guest.run(f"rping -c -a {addr} -C 3 -V", check=True)
+    guest.run(f"steady-rping -c -a {addr} -C 3 -V", check=True)
     all_pass(guest, [f"client,addr={addr},count=3"])
-    guest.run(f"rping -c -a {addr} -C 3 -V", check=True)
+    guest.run(f"steady-rping -c -a {addr} -C 3 -V", check=True)
     guest.wait_until(lambda: len(guest.read("/proc/krping").splitlines()) == 1)
     server.signal("INT")
     server.wait()

@@ -50,7 +50,7 @@ def test_nobody_pings_rping_both_ways_without_the_module(guest, provider):
     addr = guest.addr(provider)
     guest.run("rmmod rdma_krping", check=True)
     with serving(guest, "--once", NOBODY) as server:
-        guest.run(f"rping -c -a {addr} -C 5 -S 1000 -V", check=True)
+        guest.run(f"steady-rping -c -a {addr} -C 5 -S 1000 -V", check=True)
     rping = guest.start(f"rping -s -a {addr} -p 7175 -S 1000")
     client = passes(guest, f"ping {addr} --port 7175 --count 5 --size 1000 --wait 30", NOBODY)
     rping.wait()
