@@ -12,6 +12,7 @@
 
 #define KRP_DRAIN_NS		(5 * NSEC_PER_SEC)
 #define KRP_DRAIN_HURRIED_NS	(NSEC_PER_SEC / 2)
+#define KRP_FAREWELL_MS		250
 
 int krp_conn_cannot(struct krp_conn *conn, const char *what, int err)
 {
@@ -213,6 +214,17 @@ static void drain(struct krp_conn *conn)
 			 "the driver did not flush the queue pair, so ib_drain_qp() would hang");
 }
 
+/*
+ * The core frees a departing device's QP 1 before it stops taking messages there, and the peer's
+ * answers to our disconnections would come just then. No event reports them after a removal.
+ */
+static void await_farewell(struct krp_conn *conn)
+{
+	if (READ_ONCE(conn->status.phase) == KRP_PHASE_REMOVED && conn->pd &&
+	    rdma_cap_ib_cm(conn->id->device, conn->id->port_num))
+		msleep(KRP_FAREWELL_MS);
+}
+
 void krp_conn_destroy(struct krp_link *link)
 {
 	struct krp_conn *conn = link->conn;
@@ -227,6 +239,8 @@ void krp_conn_destroy(struct krp_link *link)
 	}
 	krp_regions_destroy(conn);
 	krp_buffers_destroy(conn);
+	if (link == &link->end->first)
+		await_farewell(conn);
 	if (conn->cq) {
 		krp_quiesce_cq(conn->cq);
 		ib_destroy_cq(conn->cq);
