@@ -26,6 +26,8 @@ _TCG = ("-accel", "tcg,tb-size=256", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+pop
 _CMDLINE = ("console=ttyS0 loglevel=5 log_buf_len=4M printk.devkmsg=on panic=-1 oops=panic "
             "nokaslr mitigations=off init_on_alloc=0 cryptomgr.notests no_timer_check "
             "tsc=reliable nmi_watchdog=0 audit=0 rcupdate.rcu_expedited=1 "
+            # QEMU translates a program anew at each new address, which triples the cost of a start.
+            "norandmaps "
             # A kernel patches its hottest code as it boots, and QEMU 7.2 can leave a second CPU
             # running the old translation, which is an oops. So the others come up afterwards.
             "maxcpus=1 noreplace-smp")
