@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Builds the project's kernel modules under build/, a folder for each kernel."""
 
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from .host import BUILD, JOBS, ROOT, locked, run
-from .kernels import DEBUG, Kernel
+from .kernels import DEBUG, TESTED, Kernel
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ def make(module: Module, kernel: Kernel, farm: Path, *arguments: str) -> str:
         output = run("make", "-s", f"-j{JOBS}", "-C", kernel.headers, f"M={farm}",
                      "CONFIG_DEBUG_INFO_BTF_MODULES=", "CFLAGS_MODULE=-g0", *arguments,
                      "modules")
+        # Lint shares the folder, and must not find a file that drew a warning up to date.
+        if re.search(r":\d+: warning:", output):
+            for stale in list(farm.rglob("*.o")):
+                stale.unlink()
     return output.replace(str(farm), str(module.top))
 
 
@@ -56,6 +61,8 @@ def built(module: Module, kernel: Kernel) -> Path:
 def build(module: Module, kernel: Kernel) -> Path:
     """Brings a module up to date and returns its file."""
     farm = built(module, kernel).parent
-    counted = kernel.name == DEBUG and module == KRPING
-    sys.stderr.write(make(module, kernel, farm, *(["GCOV_PROFILE=y"] if counted else [])))
+    flags = ["W=1"] if kernel.name in TESTED else []  # as lint does, so that one build serves both
+    if kernel.name == DEBUG and module == KRPING:
+        flags.append("GCOV_PROFILE=y")
+    sys.stderr.write(make(module, kernel, farm, *flags))
     return built(module, kernel)

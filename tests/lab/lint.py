@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import kbuild
 from .errors import LabError
-from .host import BUILD, JOBS, LAB, ROOT, run, say
+from .host import JOBS, LAB, ROOT, run, say
 from .kernels import DEFAULT, Kernel, get_kernel
 
 
@@ -23,8 +23,7 @@ def _checkpatch(kernel: Kernel, source: Path) -> str:
 
 
 def _compile(module: kbuild.Module, kernel: Kernel) -> str:
-    output = kbuild.make(module, kernel, BUILD / kernel.name / f"{module.name}-lint",
-                         "W=1", "KCFLAGS=-Werror", "C=2")
+    output = kbuild.make(module, kernel, kbuild.built(module, kernel).parent, "W=1", "C=2")
     output, skipped = re.subn(r".*sparse is not available or not up to date\n", "", output)
     if skipped:
         say(f"  {module.name}: W=1 only, as this kernel needs a newer sparse")
