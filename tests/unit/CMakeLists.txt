@@ -17,6 +17,7 @@ target_link_libraries(test_portable PRIVATE test_main portable)
 file(GLOB_RECURSE TOOL_TESTS CONFIGURE_DEPENDS *.cpp)
 list(FILTER TOOL_TESTS EXCLUDE REGEX "/tests/unit/(portable/|main.cpp$)")
 add_executable(test_tool ${TOOL_TESTS})
+compile_by_folder(test_tool ${TOOL_TESTS})
 target_link_libraries(test_tool PRIVATE test_main tool portable tool portable tool)
 
 add_test(NAME portable COMMAND test_portable)

@@ -13,10 +13,10 @@
 #include "check/verbs.hpp"
 #include "tool/support.hpp"
 
-namespace krping::test {
+namespace krping::check {
 namespace {
 
-using namespace check;
+using namespace test;
 
 constexpr u64 kSeed = 0x1234;
 constexpr u64 kRoce = KRP_CAN_KERNEL | KRP_CAN_FAST_REG | KRP_CAN_ATOMIC;
@@ -358,4 +358,4 @@ TEST(KernelLog, AWarningFailsACaseButAnErrorCompletionDoesNot) {
 }
 
 }  // namespace
-}  // namespace krping::test
+}  // namespace krping::check

@@ -16,10 +16,10 @@
 #include "host/sysfs.hpp"
 #include "tool/support.hpp"
 
-namespace krping::test {
+namespace krping::doctor {
 namespace {
 
-using namespace doctor;
+using namespace test;
 namespace fs = std::filesystem;
 
 // As "error no-device".
@@ -279,4 +279,4 @@ TEST(Troubleshooting, HasEveryFinding) {
 }
 
 }  // namespace
-}  // namespace krping::test
+}  // namespace krping::doctor

@@ -17,10 +17,10 @@
 #include "report/kinds.hpp"
 #include "tool/support.hpp"
 
-namespace krping::test {
+namespace krping::fleet {
 namespace {
 
-using namespace fleet;
+using namespace test;
 using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 
@@ -417,4 +417,4 @@ TEST(FleetFlags, EachMistakeIsToldBeforeAnyLogin) {
 }
 
 }  // namespace
-}  // namespace krping::test
+}  // namespace krping::fleet
