@@ -226,3 +226,18 @@ def test_a_client_cannot_have_every_mode(guest, asked, error):
     assert (outcome.error, outcome.failed_end) == (error, "server")
     assert job.wait().rc
     assert "unsafe global rkey" not in guest.log_since(mark)
+
+
+@pytest.mark.one_kernel
+def test_no_mode_refills_pages_that_siw_has_lent_to_tcp(pair):
+    """On a slow link, TCP reads them long after the WRITE has completed."""
+    near, far = pair
+    near.run("tc qdisc add dev eth1 root netem delay 20ms", check=True)
+    try:
+        for mode in MODES:
+            server = serve(far, f"addr={far.addr('siw')}")
+            passes(near, f"client,addr={far.addr('siw')},mem_mode={mode},bw,size=70000,txdepth=1,"
+                         "count=6,validate")
+            server.wait()
+    finally:
+        near.run("tc qdisc del dev eth1 root", check=True)

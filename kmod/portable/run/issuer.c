@@ -24,6 +24,16 @@ static bool target_checks(const struct krp_flow *flow)
 	return flow->op == KRP_OP_WRITE && !flow->lockstep && krp_has(flow->end, KRP_REQ_VALIDATE);
 }
 
+/*
+ * siw lends an unsignalled request's pages to TCP, which still reads them after a
+ * later one completes. rdma_rw's chains have such requests, whatever we signal.
+ */
+static bool source_lingers(const struct krp_flow *flow)
+{
+	return target_checks(flow) && flow->end->data->caps.iwarp &&
+	       krp_mode_is(krp_spec_of(flow->end)->mode, KRP_MODE_MAPS_PER_IO);
+}
+
 int krp_issuer_open(struct krp_flow *flow)
 {
 	struct krp_end *end = flow->end;
@@ -36,15 +46,13 @@ int krp_issuer_open(struct krp_flow *flow)
 	flow->own_slots = per_io || krp_has(end, KRP_REQ_VALIDATE) ||
 			  krp_mode_is(spec->mode, KRP_MODE_MAPS_PER_IO);
 	if (flow->own_slots) {
-		slots = krp_slots_for(flow->size, spread * flow->depth);
+		/* With as many as the target, none is refilled until it has been checked. */
+		slots = krp_slots_for(flow->size, (source_lingers(flow) ? 2 : spread) * flow->depth);
 		flow->depth = clamp_t(u32, slots / spread, 1, flow->depth);
 	}
 	if (!flow->lockstep)
 		end->data->sq.batch = clamp_t(u32, flow->depth / 4, 1, KRP_CHAIN_MOST) * spread;
-	/*
-	 * siw lends an unsignalled request's pages to TCP, one at a time. That is
-	 * slower than a copy, and they are still read after a later one completes.
-	 */
+	/* Then siw copies, which is safe, and for long messages quicker than lending pages. */
 	if (krp_has(end, KRP_REQ_VALIDATE) || flow->size >= KRP_SIGNAL_BYTES)
 		end->data->sq.signal_all = end->data->caps.iwarp;
 
