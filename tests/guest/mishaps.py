@@ -247,13 +247,13 @@ def _release(server):
 
 
 def _is_held_by_rxe(plan, end):
-    """See docs/driver-bugs.md: a queue pair waits for its packets in a downed adapter."""
-    return ((plan.provider, plan.name) == ("rxe", "link set down") and
+    """See docs/driver-bugs.md: a queue pair waits for packets that its adapter cannot send."""
+    return (plan.provider == "rxe" and plan.fault.timeout == BRIEF and
             "__rxe_cleanup" in end.guest.run("cat /proc/[0-9]*/stack").out)
 
 
 def _strike(plan, ends, up):
-    """Returns each end's verdict, how long they took, and whether rxe holds on to the victim."""
+    """Returns each end's verdict, how long they took, and whether rxe holds on to one."""
     held = plan.victim if plan.fault.holds_victim else None
     verdicts = {}
 
@@ -268,7 +268,7 @@ def _strike(plan, ends, up):
             if role != held:
                 collect(role)
         seconds = time.monotonic() - began
-        held_by_rxe = _is_held_by_rxe(plan, ends[plan.victim])
+        held_by_rxe = any(_is_held_by_rxe(plan, ends[role]) for role in ends if role != held)
     if held:
         collect(held)
     return verdicts, seconds, held_by_rxe
