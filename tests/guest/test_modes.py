@@ -234,10 +234,9 @@ def test_no_mode_refills_pages_that_siw_has_lent_to_tcp(pair):
     near, far = pair
     near.run("tc qdisc add dev eth1 root netem delay 20ms", check=True)
     try:
-        for mode in MODES:
-            server = serve(far, f"addr={far.addr('siw')}")
-            passes(near, f"client,addr={far.addr('siw')},mem_mode={mode},bw,size=70000,txdepth=1,"
-                         "count=6,validate")
+        for mode, kind in itertools.product(MODES, ("bw,duplex,txdepth=1", "wlat")):
+            server = serve(near, f"addr={near.addr('siw')},mem_mode={mode}")
+            passes(far, f"client,addr={near.addr('siw')},{kind},size=70000,count=6,validate")
             server.wait()
     finally:
         near.run("tc qdisc del dev eth1 root", check=True)

@@ -30,8 +30,10 @@ static bool target_checks(const struct krp_flow *flow)
  */
 static bool source_lingers(const struct krp_flow *flow)
 {
-	return target_checks(flow) && flow->end->data->caps.iwarp &&
-	       krp_mode_is(krp_spec_of(flow->end)->mode, KRP_MODE_MAPS_PER_IO);
+	const struct krp_end *end = flow->end;
+
+	return flow->op == KRP_OP_WRITE && krp_has(end, KRP_REQ_VALIDATE) &&
+	       end->data->caps.iwarp && krp_mode_is(krp_spec_of(end)->mode, KRP_MODE_MAPS_PER_IO);
 }
 
 int krp_issuer_open(struct krp_flow *flow)
@@ -46,10 +48,12 @@ int krp_issuer_open(struct krp_flow *flow)
 	flow->own_slots = per_io || krp_has(end, KRP_REQ_VALIDATE) ||
 			  krp_mode_is(spec->mode, KRP_MODE_MAPS_PER_IO);
 	if (flow->own_slots) {
-		/* With as many as the target, none is refilled until it has been checked. */
-		slots = krp_slots_for(flow->size, (source_lingers(flow) ? 2 : spread) * flow->depth);
+		slots = krp_slots_for(flow->size, spread * flow->depth);
 		flow->depth = clamp_t(u32, slots / spread, 1, flow->depth);
 	}
+	/* With this many, none is refilled until the target has checked or answered it. */
+	if (source_lingers(flow))
+		slots = flow->lockstep ? 2 : krp_slots_for(flow->size, 2 * spec->tx_depth);
 	if (!flow->lockstep)
 		end->data->sq.batch = clamp_t(u32, flow->depth / 4, 1, KRP_CHAIN_MOST) * spread;
 	/* Then siw copies, which is safe, and for long messages quicker than lending pages. */
