@@ -59,6 +59,9 @@ static const struct krp_wr *find_suspect(const struct krp_link *link)
 	const struct krp_ring *sq = &link->sq;
 	u64 i;
 
+	/* A peer that has passed has all its data. */
+	if (krp_heard(link->end, KRP_MSG_RESULT) && !link->end->inbox.failure.err)
+		return NULL;
 	for (i = sq->done; i < sq->posted; i++)
 		if (is_transfer(&sq->wr[i & sq->mask]))
 			return &sq->wr[i & sq->mask];
@@ -127,12 +130,15 @@ static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 	struct krp_end *end = link->end;
 	struct krp_failure *failure = &end->result->failure;
 	struct krp_conn_status status;
+	bool hung_up;
 
 	link->broken = true;
 	krp_conn_status(link, &status);
 	if (status.phase == KRP_PHASE_REMOVED)
 		return device_gone(end);
-	if (link == end->data) {
+	/* Only on iWARP does a refusal look like a disconnection. */
+	hung_up = !wr && !link->caps.iwarp && status.phase == KRP_PHASE_DOWN && !status.event;
+	if (link == end->data && !hung_up) {
 		data_link_broke(link, wr, done);
 		failure->event = failure->event ?: status.event;
 	} else if (!failure->err) {

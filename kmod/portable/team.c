@@ -284,6 +284,9 @@ void krp_team_gather(struct krp_end *end)
 		if (weight > heaviest) {
 			heaviest = weight;
 			adopt(end, &lane->verdict, i);
+			/* Only we hear whether the peer hung up because it had timed out. */
+			end->collapsed = other->collapsed && lane->verdict.err == -EIO &&
+					 lane->verdict.certainty <= KRP_CERTAIN_SUSPECT;
 		}
 		if (!other->running)
 			continue;

@@ -60,3 +60,29 @@ def test_a_peer_that_passed_and_hung_up_broke_nothing(guest):
         client.data.do("close")
         assert client.verdict().error
         assert errno_of(server.wait()) == "ECONNRESET"
+
+
+def test_a_peer_that_has_passed_refused_no_write(guest):
+    server = serve(guest, f"addr={guest.addr('siw')},timeout=60")
+    with Peer(guest, "siw") as peer:
+        client = Client(peer).join(op=wire.WRITE, flags=wire.DUPLEX)
+        client.data.receive(wire.KEYS)
+        client.control.send(wire.RESULT, wire.result())
+        client.data.send(wire.KEYS, wire.keys(5000))
+        client.data.send(wire.STATUS, wire.status())
+        assert errno_of(server.wait()) == "ECONNRESET"
+
+
+def test_on_roce_hanging_up_is_no_refusal(guest):
+    server = guest.start("exec krpingctl serve --once --bind 192.0.2.1 --engine user --json")
+    await_text(guest, server, "listening on")
+    with Peer(guest, "rxe") as peer:
+        client = Client(peer).join(test=wire.PING, op=0)
+        client.data.receive(wire.BEAT)
+        server.signal("STOP")
+        client.data.send(wire.KEYS, wire.keys(64))
+        client.data.do("close")
+        guest.wait_until(lambda: guest.run("rdma resource show cm_id").out.count("CONNECT") == 3)
+        server.signal("CONT")
+        assert client.verdict().error == "ECONNRESET"
+    server.wait()
