@@ -66,6 +66,7 @@ void krp_lane_join(struct krp_end *end, struct krp_end *lane, struct krp_failure
 					krp_run_state(child) == KRP_STATE_FINISHED, HZ))
 		if (!READ_ONCE(child->stuck))
 			krp_run_alive(krp_run_of(end));
+	krp_run_alive(krp_run_of(end));
 	*failure = child->result.failure;
 	atomic_dec(lanes_of(end));
 	krp_run_put(child);
