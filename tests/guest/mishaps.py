@@ -190,6 +190,9 @@ class Plan:
                       f"{rng.choice(('', ',validate')) if 'validate' not in self.kind else ''}")
         self.length = rng.choice(self.fault.lengths)
         self.early = rng.random() < 0.3  # while the ends connect
+        # See docs/driver-bugs.md: siw can crash if a client or the device goes in mid-handshake.
+        if self.provider == "siw" and self.fault.timeout == PATIENT:
+            self.early = False
         self.delay = rng.uniform(0, 0.1)
         self.signal = rng.choice(("INT", "TERM", "HUP", "QUIT", "KILL"))
         self.loss = rng.choice((1, 10, 50))
