@@ -251,29 +251,37 @@ def _release(server):
 
 def _is_held_by_rxe(plan, end):
     """See docs/driver-bugs.md: a queue pair waits for packets that its adapter cannot send."""
+    threads = f"{end.job.pid}/task/*" if end.engine == "user" else "[0-9]*"
     return (plan.provider == "rxe" and plan.fault.timeout == BRIEF and
-            "__rxe_cleanup" in end.guest.run("cat /proc/[0-9]*/stack").out)
+            "__rxe_cleanup" in end.guest.run(f"cat /proc/{threads}/stack").out)
 
 
 def _strike(plan, ends, up):
     """Returns each end's verdict, how long they took, and whether rxe holds on to one."""
-    held = plan.victim if plan.fault.holds_victim else None
-    verdicts = {}
+    verdicts, held_by_rxe = {}, False
 
-    def collect(role):
+    def release(role):
         if role == "server" and not up:
             _release(ends[role])
-        verdicts[role] = ends[role].verdict()
 
     began = time.monotonic()
     with plan.fault.strike(plan, ends[plan.victim], ends[plan.other]):
-        for role in ends:
-            if role != held:
-                collect(role)
+        for role, end in ends.items():
+            if role == plan.victim and plan.fault.holds_victim:
+                continue
+            release(role)
+            if end.engine == "user":
+                # A process that rxe holds says nothing until the link is back.
+                end.guest.wait_until(lambda: not end.job.running or _is_held_by_rxe(plan, end),
+                                     LIMIT)
+                if end.job.running:
+                    continue
+            verdicts[role] = end.verdict()
+            held_by_rxe |= end.engine == "kernel" and _is_held_by_rxe(plan, end)
         seconds = time.monotonic() - began
-        held_by_rxe = any(_is_held_by_rxe(plan, ends[role]) for role in ends if role != held)
-    if held:
-        collect(held)
+    for role in ends.keys() - verdicts.keys():
+        release(role)
+        verdicts[role] = ends[role].verdict()
     return verdicts, seconds, held_by_rxe
 
 
