@@ -315,8 +315,19 @@ void krp_cm_turn_away(struct krp_conn *conn)
 	krp_cm_destroy(conn);
 }
 
+/* The core lets a removal go on before it drops the id's GID, whose table may then be gone. */
+void krp_cm_destroy_id(struct rdma_cm_id *id)
+{
+	struct ib_device *dev = READ_ONCE(id->device);
+	bool held = dev && ib_device_try_get(dev);
+
+	rdma_destroy_id(id);
+	if (held)
+		ib_device_put(dev);
+}
+
 void krp_cm_destroy(struct krp_conn *conn)
 {
-	rdma_destroy_id(conn->id);
+	krp_cm_destroy_id(conn->id);
 	krp_free(conn);
 }

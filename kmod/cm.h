@@ -18,5 +18,6 @@ void krp_cm_hand_over(struct krp_conn *conn, struct krp_run *run);
 /* Both free @conn. */
 void krp_cm_turn_away(struct krp_conn *conn);
 void krp_cm_destroy(struct krp_conn *conn);
+void krp_cm_destroy_id(struct rdma_cm_id *id);
 
 #endif

@@ -214,7 +214,7 @@ void krp_listener_close(struct krp_listener *listener)
 
 	for (i = 0; i < ARRAY_SIZE(listener->id); i++) {
 		if (listener->id[i])
-			rdma_destroy_id(listener->id[i]);
+			krp_cm_destroy_id(listener->id[i]);
 		listener->id[i] = NULL;
 	}
 	while ((conn = krp_listener_take(listener, NULL)))
