@@ -28,9 +28,10 @@ static bool is_visible(const struct krp_run *run, const struct net *net)
 }
 
 /* Describes @run, or only why it did not start. */
-static int reply(struct genl_info *info, const struct krp_run *run, bool refused)
+static int reply(struct genl_info *info, const struct krp_run *run, enum krp_state state,
+		 bool refused)
 {
-	bool histogram = !refused && krp_run_state(run) == KRP_STATE_FINISHED;
+	bool histogram = !refused && state == KRP_STATE_FINISHED;
 	size_t bulk = max(sizeof(struct krp_histogram), sizeof(struct krp_probe_log));
 	struct sk_buff *skb;
 	void *header;
@@ -42,7 +43,7 @@ static int reply(struct genl_info *info, const struct krp_run *run, bool refused
 	header = genlmsg_put_reply(skb, info, &family, 0, info->genlhdr->cmd);
 	if (header)
 		ret = refused ? krp_nla_put_failure(skb, &run->result.failure) :
-				krp_nla_put_run(skb, run, histogram);
+				krp_nla_put_run(skb, run, state, histogram);
 	if (ret) {
 		nlmsg_free(skb);
 		return ret;
@@ -74,7 +75,7 @@ static int start(struct sk_buff *skb, struct genl_info *info)
 	if (IS_ERR(run))
 		return PTR_ERR(run);
 
-	ret = reply(info, run, !run->work);
+	ret = reply(info, run, krp_run_state(run), !run->work);
 	if (!run->work)
 		ret = run->result.failure.err;
 	else if (ret)
@@ -124,17 +125,17 @@ static int stop(struct sk_buff *skb, struct genl_info *info)
 static int get(struct sk_buff *skb, struct genl_info *info)
 {
 	struct krp_run *run = find_run(skb, info);
-	bool finished;
+	enum krp_state state;
 	int ret;
 
 	if (IS_ERR(run))
 		return PTR_ERR(run);
-	finished = krp_run_state(run) == KRP_STATE_FINISHED;
-	ret = reply(info, run, false);
+	state = krp_run_state(run);
+	ret = reply(info, run, state, false);
 
 	/* The history keeps a result until it has been fetched. */
 	mutex_lock(&krp_runs_lock);
-	if (finished && !ret)
+	if (state == KRP_STATE_FINISHED && !ret)
 		run->portid = 0;
 	mutex_unlock(&krp_runs_lock);
 	krp_run_put(run);
@@ -175,8 +176,10 @@ static int dump_runs(struct sk_buff *skb, struct netlink_callback *cb)
 		if (!is_visible(run, sock_net(skb->sk)))
 			continue;
 		header = put_dump_header(skb, cb, KRP_CMD_GET);
-		ret = header ? end_dump_item(skb, header, krp_nla_put_run(skb, run, false)) :
-			       -EMSGSIZE;
+		ret = -EMSGSIZE;
+		if (header)
+			ret = end_dump_item(skb, header,
+					    krp_nla_put_run(skb, run, krp_run_state(run), false));
 		if (ret)
 			break;
 	}

@@ -17,7 +17,9 @@ void krp_netlink_ended(const struct krp_run *run);
 
 /* netlink_attrs.c. Each returns 0 or -EMSGSIZE. */
 #define KRP_NETLINK_RUN_SIZE 6144	/* without the histogram's buckets */
-int krp_nla_put_run(struct sk_buff *skb, const struct krp_run *run, bool histogram);
+/* A run may move on at any time, so one reading of @state must serve a whole message. */
+int krp_nla_put_run(struct sk_buff *skb, const struct krp_run *run, enum krp_state state,
+		    bool histogram);
 int krp_nla_put_failure(struct sk_buff *skb, const struct krp_failure *failure);
 int krp_nla_put_port(struct sk_buff *skb, struct ib_device *dev, u32 port);
 

@@ -145,12 +145,12 @@ static bool put_outcome(struct sk_buff *skb, const struct krp_result *result, bo
 	       (histogram && result->latency.count && put_histogram(skb, &result->latency));
 }
 
-int krp_nla_put_run(struct sk_buff *skb, const struct krp_run *run, bool histogram)
+int krp_nla_put_run(struct sk_buff *skb, const struct krp_run *run, enum krp_state state,
+		    bool histogram)
 {
 	const struct krp_result *result = &run->result;
-	enum krp_state state = krp_run_state(run);
 	bool finished = state == KRP_STATE_FINISHED;
-	bool agreed = finished ? result->peer_addr.family : krp_run_has_run(run);
+	bool agreed = finished ? result->peer_addr.family : krp_run_has_run(run, state);
 
 	if (nla_put_u32(skb, KRP_A_ID, run->id) ||
 	    nla_put_string(skb, KRP_A_OPTIONS, run->options) ||

@@ -102,7 +102,7 @@ static void show_live(struct seq_file *m, const struct krp_run *run, unsigned in
 	const struct krp_side *local = &run->result.local;
 	unsigned int i;
 
-	if (!krp_run_has_run(run)) {
+	if (!krp_run_has_run(run, krp_run_state(run))) {
 		seq_printf(m, "%u listen\n", position);
 		return;
 	}

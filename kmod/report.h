@@ -13,10 +13,8 @@ void krp_report_log(const struct krp_run *run);
 void krp_report_show(struct seq_file *m, const struct krp_run *run);
 
 /* Whether result.spec, peer_addr and local are there to read. */
-static inline bool krp_run_has_run(const struct krp_run *run)
+static inline bool krp_run_has_run(const struct krp_run *run, enum krp_state state)
 {
-	enum krp_state state = krp_run_state(run);
-
 	return state >= KRP_STATE_RUNNING && run->result.local.mode;
 }
 

@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+import standin
+
 ENGINES = ("kernel", "user")
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 one_kernel = pytest.mark.one_kernel
@@ -116,6 +118,13 @@ def test_list_and_stop_see_runs_of_proc(guest):
     assert tool(guest, "list")["runs"] == []
     assert run["id"] in [run["id"] for run in tool(guest, "list --all")["runs"]]
     assert tool(guest, "stop 4000000000", rc=3)["error"]["code"] == "ENOENT"
+
+
+@one_kernel
+def test_a_run_that_ends_while_it_is_asked_after_is_reported_whole(guest):
+    program = standin.install(guest, "impatient", "libnl-genl-3.0")
+    options = "loopback,addr=198.51.100.1,rlat,count=1"
+    assert guest.run(f"{program} {options} 100", check=True).out == "100\n"
 
 
 def test_only_the_hosts_root_may_use_the_kernel_engine(guest):
