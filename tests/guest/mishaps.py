@@ -239,7 +239,7 @@ class Plan:
 @dataclass
 class Report:
     met: bool  # the fault found the run alive
-    seconds: float  # from the fault to the last result
+    seconds: float  # from the fault to the last result that did not wait for its undoing
     wrong: list  # verdicts that do not fit the fault
     held_by_rxe: bool
 
@@ -252,7 +252,7 @@ def _release(server):
 def _is_held_by_rxe(plan, end):
     """See docs/driver-bugs.md: a queue pair waits for packets that its adapter cannot send."""
     threads = f"{end.job.pid}/task/*" if end.engine == "user" else "[0-9]*"
-    return (plan.provider == "rxe" and plan.fault.timeout == BRIEF and
+    return ((plan.provider, plan.name) == ("rxe", "link set down") and
             "__rxe_cleanup" in end.guest.run(f"cat /proc/{threads}/stack").out)
 
 
