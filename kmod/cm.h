@@ -13,11 +13,11 @@ struct krp_conn *krp_cm_from_request(struct krp_run *run, struct rdma_cm_id *id,
 				     const struct rdma_conn_param *param,
 				     const struct krp_hello *hello);
 void krp_cm_reject(struct rdma_cm_id *id, enum krp_hello_kind why);
+void krp_cm_destroy_id(struct rdma_cm_id *id);
 void krp_cm_hand_over(struct krp_conn *conn, struct krp_run *run);
 
 /* Both free @conn. */
 void krp_cm_turn_away(struct krp_conn *conn);
 void krp_cm_destroy(struct krp_conn *conn);
-void krp_cm_destroy_id(struct rdma_cm_id *id);
 
 #endif

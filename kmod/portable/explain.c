@@ -53,6 +53,11 @@ static bool is_transfer(const struct krp_wr *wr)
 	return wr->buf && !(wr->flags & KRP_WR_MESSAGE) && wr->req.opcode != KRP_WR_RECV;
 }
 
+static bool peer_has_passed(const struct krp_end *end)
+{
+	return krp_heard(end, KRP_MSG_RESULT) && !end->inbox.failure.err;
+}
+
 /* The oldest transfer in flight, or else a WRITE that iWARP completed before it was accepted. */
 static const struct krp_wr *find_suspect(const struct krp_link *link)
 {
@@ -60,7 +65,7 @@ static const struct krp_wr *find_suspect(const struct krp_link *link)
 	u64 i;
 
 	/* A peer that has passed has all its data. */
-	if (krp_heard(link->end, KRP_MSG_RESULT) && !link->end->inbox.failure.err)
+	if (peer_has_passed(link->end))
 		return NULL;
 	for (i = sq->done; i < sq->posted; i++)
 		if (is_transfer(&sq->wr[i & sq->mask]))
@@ -337,8 +342,7 @@ bool krp_peer_left(struct krp_end *end)
 	/* One that has passed hangs up when it tires of waiting for our result. */
 	if (!end->result->rping)
 		return !krp_heard(end, KRP_MSG_RESULT) ||
-		       (!end->inbox.failure.err &&
-			end->result->failure.certainty == KRP_CERTAIN_LOST);
+		       (peer_has_passed(end) && end->result->failure.certainty == KRP_CERTAIN_LOST);
 	if (end->result->failure.status == KRP_WC_LOCAL_OPERATION)
 		return false;
 	for (;;) {

@@ -73,6 +73,8 @@ int krp_issuer_open(struct krp_flow *flow);
 int krp_issuer_meet(struct krp_flow *flow);
 int krp_issuer_reap(struct krp_flow *flow);
 
+/* How many messages of a validated stream can wait to be checked. */
+u32 krp_target_slots(const struct krp_flow *flow);
 int krp_target_open(struct krp_flow *flow);
 int krp_target_serve(struct krp_flow *flow);
 

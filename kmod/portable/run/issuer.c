@@ -53,10 +53,10 @@ int krp_issuer_open(struct krp_flow *flow)
 	}
 	/* With this many, none is refilled until the target has checked or answered it. */
 	if (source_lingers(flow))
-		slots = flow->lockstep ? 2 : krp_slots_for(flow->size, 2 * spec->tx_depth);
+		slots = flow->lockstep ? 2 : krp_target_slots(flow);
 	if (!flow->lockstep)
 		end->data->sq.batch = clamp_t(u32, flow->depth / 4, 1, KRP_CHAIN_MOST) * spread;
-	/* Then siw copies, which is safe, and for long messages quicker than lending pages. */
+	/* siw copies what is signalled: safe, and for long messages quicker than lending pages. */
 	if (krp_has(end, KRP_REQ_VALIDATE) || flow->size >= KRP_SIGNAL_BYTES)
 		end->data->sq.signal_all = end->data->caps.iwarp;
 

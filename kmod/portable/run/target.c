@@ -5,6 +5,11 @@
 #include "../payload.h"
 #include "flow.h"
 
+u32 krp_target_slots(const struct krp_flow *flow)
+{
+	return krp_slots_for(flow->size, 2 * krp_spec_of(flow->end)->tx_depth);
+}
+
 int krp_target_open(struct krp_flow *flow)
 {
 	struct krp_end *end = flow->end;
@@ -14,7 +19,7 @@ int krp_target_open(struct krp_flow *flow)
 
 	flow->in_slots = 1;
 	if (validate && !reads && !flow->lockstep)
-		flow->in_slots = krp_slots_for(flow->size, 2 * krp_spec_of(end)->tx_depth);
+		flow->in_slots = krp_target_slots(flow);
 	if (flow->op == KRP_OP_SEND)
 		return krp_slots_create(flow, &flow->in, flow->in_slots, flow->size, KRP_USE_RECV,
 					true);
