@@ -33,5 +33,4 @@ lint-tidy: setup-lint build/unit/compile_commands.json
 	@$(CMAKE) build/unit >/dev/null
 	@sed -n 's/^ *"file": "\(.*\.c[px][px]\)",*$$/\1/p' build/unit/compile_commands.json | \
 		xargs -d '\n' -P $(JOBS) -n 1 clang-tidy -p build/unit --quiet --config-file=.clang-tidy \
-		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error \
-		--extra-arg=-Wno-unknown-warning-option
+		--extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-error
