@@ -169,6 +169,16 @@ class Client:
                 data.send(wire.BEAT)
         return self
 
+    def add_lane(self, index):
+        """Returns the control and data connections of a further queue pair."""
+        def connect():
+            link = self.peer.connect(wire.hello(wire.DATA, self.reply.token + index))
+            link.send(wire.BEAT)
+            link.receive(wire.BEAT)
+            return link
+
+        return connect(), connect()
+
     def stream(self, **request):
         """A bandwidth run, up to where the client has the server's keys."""
         self.keys = wire.read_keys(self.join(**request).data.receive(wire.KEYS))

@@ -42,6 +42,19 @@ def test_a_peer_that_timed_out_refused_nothing(guest):
         assert errno_of(server.wait()) == "ETIMEDOUT"
 
 
+def test_a_peer_that_timed_out_refused_nothing_on_a_further_queue_pair(guest):
+    server = serve(guest, f"addr={guest.addr('siw')}")
+    with Peer(guest, "siw") as peer:
+        client = Client(peer).join(test=wire.PING, op=0, qps=2)
+        control, data = client.add_lane(1)
+        data.send(wire.KEYS, wire.keys(64))
+        control.receive(wire.RESULT)
+        control.send(wire.RESULT, wire.result(errno.ECONNRESET, b"another lane", certainty=1))
+        assert client.verdict().error == "EIO"
+        client.control.send(wire.RESULT, wire.result(errno.ETIMEDOUT, b"silence", certainty=1))
+        assert errno_of(server.wait()) == "ETIMEDOUT"
+
+
 def test_a_peer_that_dies_refused_nothing(guest):
     server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
     with Peer(guest, "rxe") as peer:
