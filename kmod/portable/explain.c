@@ -128,6 +128,13 @@ static void data_link_broke(struct krp_link *link, const struct krp_wr *wr,
 	end->collapsed = true;
 }
 
+/* A process that is killed loses its regions before its connections, and then answers so. */
+static bool may_be_dying(unsigned int status)
+{
+	return status == KRP_WC_REMOTE_INVALID || status == KRP_WC_REMOTE_ACCESS ||
+	       status == KRP_WC_REMOTE_OPERATION;
+}
+
 /* The connection has gone. @wr ended with it, if not NULL. */
 static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 		     const struct krp_completion *done)
@@ -150,8 +157,7 @@ static int collapsed(struct krp_link *link, const struct krp_wr *wr,
 		krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, NEXT_PEER_UP,
 			    "the peer closed the connection, or it was lost");
 		end->collapsed = true;
-	} else if (failure->status == KRP_WC_REMOTE_ACCESS) {
-		/* A process that is killed loses its regions before its connections. */
+	} else if (may_be_dying(failure->status)) {
 		end->collapsed = true;
 	}
 	return failure->err;
@@ -175,6 +181,9 @@ int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
 	/* siw gives the second status to whatever it was sending when its socket closed. */
 	if (done->status == KRP_WC_FLUSHED ||
 	    (done->status == KRP_WC_LOCAL_OPERATION && link->caps.iwarp))
+		return collapsed(link, wr, done);
+	/* The control link's receives have worked, so they went with their owner. */
+	if (done->status == KRP_WC_REMOTE_OPERATION && end->data && link != end->data)
 		return collapsed(link, wr, done);
 	if (outranks(end, certainty)) {
 		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : info->next,

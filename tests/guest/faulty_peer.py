@@ -134,6 +134,11 @@ class Link:
         self._collect(0)
         self.send(wire.BEAT)
 
+    def lose_receives(self):
+        """As a killed process does, whose regions go before its queue pairs."""
+        self.do("deregister")
+        self.expect("deregistered")
+
     def read(self, addr, rkey, length):
         """None if it is refused."""
         self.do("read", addr, rkey, length)

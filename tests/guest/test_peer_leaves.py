@@ -65,6 +65,28 @@ def test_a_peer_that_dies_refused_nothing(guest):
     assert errno_of(server.wait()) == "ECONNRESET"
 
 
+@pytest.mark.parametrize("lives, expected", [(True, "EIO"), (False, "ECONNRESET")])
+def test_lost_receives_are_a_fault_only_in_a_peer_that_lives(guest, lives, expected):
+    server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
+    with Peer(guest, "rxe") as peer:
+        client = Client(peer).stream()
+        client.data.lose_receives()
+        for _ in range(wire.WINDOW // 2):  # until the server must answer
+            client.data.send(wire.BEAT)
+        assert client.verdict().error == "EIO"
+        if lives:
+            client.control.send(wire.RESULT, wire.result(errno.ECONNRESET, b"broke", certainty=1))
+            server.wait()
+    assert errno_of(server.wait()) == expected
+
+
+def test_a_heartbeat_that_meets_a_dying_peer(guest):
+    server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
+    with Peer(guest, "rxe") as peer:
+        Client(peer).stream().control.lose_receives()
+        assert errno_of(server.wait()) == "ECONNRESET"
+
+
 def test_a_peer_that_passed_and_hung_up_broke_nothing(guest):
     server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
     with Peer(guest, "rxe") as peer:

@@ -10,6 +10,7 @@
  *	N send DATA
  *	N write ADDR RKEY DATA
  *	N read ADDR RKEY LEN		N read DATA
+ *	N deregister			N deregistered; its posted receives have lost their memory
  *	N close
  *
  * At any time: N message DATA, N failed (a request did) and N down.
@@ -88,14 +89,19 @@ static void receive_into(struct link *link, char *slot)
 	rdma_post_recv(link->id, slot, slot, SLOT, link->mr);
 }
 
+static void register_slots(struct link *link)
+{
+	link->mr = rdma_reg_write(link->id, link->slot, 2 * DEPTH * SLOT);
+	must(!link->mr, "register");
+}
+
 static struct rdma_conn_param make_queues(struct link *link)
 {
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { DEPTH, DEPTH, 1, 1 } };
 
 	must(rdma_create_qp(link->id, NULL, &attr), "create a queue pair");
 	link->slot = malloc(2 * DEPTH * SLOT);
-	link->mr = rdma_reg_write(link->id, link->slot, 2 * DEPTH * SLOT);
-	must(!link->mr, "register");
+	register_slots(link);
 	for (int i = 0; i < DEPTH; i++)
 		receive_into(link, link->slot[i]);
 	return (struct rdma_conn_param){
@@ -177,6 +183,10 @@ static void obey(char *line)
 		post(link, IBV_WR_RDMA_WRITE);
 	} else if (!strcmp(command, "read")) {
 		post(link, IBV_WR_RDMA_READ);
+	} else if (!strcmp(command, "deregister")) {
+		must(rdma_dereg_mr(link->mr), command);
+		register_slots(link);
+		tell(link, "deregistered", NULL, 0);
 	} else if (!strcmp(command, "close")) {
 		close_link(link);
 	} else {
