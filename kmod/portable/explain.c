@@ -265,6 +265,12 @@ int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *sta
 	case KRP_PHASE_REMOVED:
 		return device_gone(end);
 	case KRP_PHASE_DOWN:
+		/* The core moves the queue pair to RTS by itself, and passes on only the errno. */
+		if (status->detail == -EINVAL || status->detail == -ENOMEM)
+			return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET,
+					   "read both ends' kernel logs for the driver's own lines",
+					   "the connection to %s ended as it was made, with %s: this device refused to ready the queue pair, or the server left",
+					   addr, krp_errno_name(status->detail));
 		return krp_fail_as(end, KRP_CERTAIN_LOST, -ECONNRESET, next ?: NEXT_PEER_UP,
 				   "the connection to %s ended as it was made (status %d)", addr,
 				   status->detail);

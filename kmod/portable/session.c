@@ -136,14 +136,15 @@ static void run(struct krp_end *end)
 	krp_clock_stop(end);
 }
 
-static void exchange_results(struct krp_end *end)
+/* Returns whether our result was posted. */
+static bool exchange_results(struct krp_end *end)
 {
 	struct krp_link *control = &end->first;
 	struct krp_result *result = end->result;
 	u64 ms = krp_spec_timeout_ms(&result->spec);
 
 	if (result->rping || !control->up || control->broken || !control->channel.ready)
-		return;
+		return false;
 	krp_enter(end, "exchanging results");
 	end->second.broken = true;
 	end->closing = true;
@@ -151,9 +152,12 @@ static void exchange_results(struct krp_end *end)
 		ms = min_t(u64, ms, KRP_ACCOUNT_MS);
 	end->close_by = krp_now() + ms * NSEC_PER_MSEC;
 
+	if (krp_send_result(end))
+		return false;
 	/* Disconnecting before our result has left would flush it. */
-	if (!krp_send_result(end) && !krp_await(end, krp_heard(end, KRP_MSG_RESULT)))
+	if (!krp_await(end, krp_heard(end, KRP_MSG_RESULT)))
 		krp_queue_wait(control, control->sq.added);
+	return true;
 }
 
 /* Being stopped is how an endless run ends. */
@@ -167,14 +171,15 @@ static void forgive_stop(struct krp_end *end)
 
 static void conclude(struct krp_end *end)
 {
-	bool passed;
+	bool passed, told;
 
 	krp_team_gather(end);
 	forgive_stop(end);
 	passed = !end->result->failure.err;
-	exchange_results(end);
+	told = exchange_results(end);
 	/* With both results in, it does not matter who hangs up first. */
-	if (passed && krp_heard(end, KRP_MSG_RESULT))
+	if (passed && krp_heard(end, KRP_MSG_RESULT) &&
+	    (told || end->result->failure.certainty < KRP_CERTAIN_CAUSE))
 		krp_forget_failure(end);
 	/* A stop cannot wait long for a busy peer's. */
 	if (passed && end->stop_at && !end->collapsed && krp_is_moving(end) &&

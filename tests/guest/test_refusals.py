@@ -2,11 +2,15 @@
 """Each verb fails in turn, in set-up, mid-run and in teardown."""
 
 import errno
+import itertools
 import re
 
 import pytest
 
+import wire
+from faulty_peer import Client, Peer
 from lab.faults import VERBS
+from procfs import errno_of, serve
 from quick import PARAMETERS, PING, PROBE, VARIED, WHOLE, attempt, check_unharmed, loopback
 
 IWARP_ONLY = {"listen", "connect", "accept"}
@@ -16,8 +20,8 @@ DISPENSABLE = {"query_port", "req_notify_cq"}
 IN_TEARDOWN = {"modify_qp", "post_send", "post_recv", "poll_cq"}
 
 
-def refusals(guest, faults, verb, options):
-    """Yields the ending of a run for each call of the verb. The short form takes 1, 4, 16..."""
+def refusals(guest, faults, verb, options, each=WHOLE):
+    """Yields the ending of a run for each call of the verb, or for calls 1, 4, 16..."""
     nth = 1
     while True:
         faults.on("refuse", verb=VERBS.index(verb), errno=errno.EINVAL, nth=nth, times=1)
@@ -27,7 +31,7 @@ def refusals(guest, faults, verb, options):
             return
         print(verb, nth, ending.line)
         yield ending
-        nth = nth + 1 if WHOLE else nth * 4
+        nth = nth + 1 if each else nth * 4
 
 
 @pytest.mark.one_kernel
@@ -49,6 +53,31 @@ def test_each_verb_may_fail(guest, provider, faults, options):
     if options == PING:
         assert set(VERBS) - struck == {"create_srq"} | (IWARP_ONLY if provider == "rxe" else set())
     check_unharmed(guest, provider)
+
+
+@pytest.mark.one_kernel
+def test_a_queue_pair_that_will_not_come_up_is_named_at_either_end(guest, faults):
+    endings = refusals(guest, faults, "modify_qp", loopback(guest, "rxe", PING), each=True)
+    failures = [ending.line for ending in endings if ending.error]
+    faults.off()
+    assert failures and [line for line in failures if "EINVAL" not in line] == []
+
+
+@pytest.mark.one_kernel
+def test_a_server_that_cannot_post_its_result_has_not_passed(guest, faults):
+    with Peer(guest, "rxe") as peer:
+        for nth in itertools.count(1):
+            server = serve(guest, f"addr={guest.addr('rxe')},timeout=60")
+            client = Client(peer).stream()
+            client.control.send(wire.RESULT, wire.result())
+            faults.on("refuse", verb=VERBS.index("post_send"), nth=nth, times=0)
+            client.data.send(wire.STATUS, wire.status(sent=1, last=True))
+            error = errno_of(server.wait())
+            faults.off()
+            if not error:
+                break
+            assert error == "EIO"
+        assert nth > 1 and not client.verdict().error
 
 
 @pytest.mark.one_kernel

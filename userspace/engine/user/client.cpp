@@ -73,9 +73,11 @@ class Loopback : public Job {
 
   void settle() {
     if (client_ || server_) return;
-    // A server that fails before it accepts has no way to tell its client.
-    const krp_failure& theirs = served_.failure;
-    if (result_.failure.err == -ECONNREFUSED && theirs.err != 0 && theirs.err != -ECANCELED) {
+    // A server has no way to tell its client before it accepts, or once the control link is broken.
+    const krp_failure &ours = result_.failure, &theirs = served_.failure;
+    const bool lost = ours.err != 0 && ours.certainty < KRP_CERTAIN_CAUSE &&
+                      theirs.certainty == KRP_CERTAIN_CAUSE;
+    if ((ours.err == -ECONNREFUSED || lost) && theirs.err != 0 && theirs.err != -ECANCELED) {
       result_.failure = theirs;
     }
     finish();
