@@ -40,12 +40,6 @@ static void unresolved(struct krp_conn *conn, int err)
 	set_phase(conn, silent ? KRP_PHASE_NO_ROUTE : KRP_PHASE_NO_DEVICE, err);
 }
 
-/* Half, so that the answer comes before the run gives up. */
-static unsigned long resolve_ms(const struct krp_conn *conn)
-{
-	return krp_spec_timeout_ms(&conn->run->spec) / 2;
-}
-
 static void answered(struct krp_conn *conn, const struct rdma_cm_event *event, enum krp_phase phase)
 {
 	const struct rdma_conn_param *param = &event->param.conn;
@@ -64,7 +58,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	trace_krping_cm_event(conn->run->id, event);
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		ret = rdma_resolve_route(id, resolve_ms(conn));
+		ret = rdma_resolve_route(id, krp_spec_resolve_ms(&conn->run->spec));
 		if (ret)
 			unresolved(conn, ret);
 		break;
@@ -142,7 +136,7 @@ int krp_cm_address(struct krp_run *run, const struct krp_addr *addr, u16 port,
 			"there is no interface '%s'", addr->scope);
 }
 
-int krp_conn_resolve(struct krp_link *link)
+int krp_conn_resolve(struct krp_link *link, u32 address_ms)
 {
 	const struct krp_spec *spec = krp_spec_of(link->end);
 	struct krp_run *run = krp_run_of(link->end);
@@ -168,7 +162,7 @@ int krp_conn_resolve(struct krp_link *link)
 	if (spec->tos != KRP_UNSET)
 		rdma_set_service_type(id, spec->tos);
 	ret = rdma_resolve_addr(id, spec->src_addr.family ? (struct sockaddr *)&src : NULL,
-				(struct sockaddr *)&dst, resolve_ms(conn));
+				(struct sockaddr *)&dst, address_ms);
 	if (ret == -ENOMEM)
 		return krp_fail(link->end, ret, "free some memory", "no memory to resolve the address");
 	if (ret) {

@@ -79,7 +79,7 @@ struct krp_completion {
  * Resolve and adopt set link->conn. None waits for the peer: the outcome shows
  * in the status.
  */
-int krp_conn_resolve(struct krp_link *link);
+int krp_conn_resolve(struct krp_link *link, u32 address_ms);
 /* Takes the request that waits for this end. A data link's may not have come yet. */
 bool krp_conn_adopt(struct krp_link *link);
 /* Sets link->caps, and result->local.host and result->peer_addr if @link is the first. */

@@ -5,6 +5,8 @@
 #include "run/probe.h"
 
 #define KRP_WAIT_DEFAULT_MS	2000
+#define KRP_RESOLVE_FIRST_MS	50
+#define KRP_RESOLVE_MOST_MS	2000
 #define KRP_RETRY_FIRST_NS	(10 * NSEC_PER_MSEC)
 #define KRP_RETRY_MOST_NS	(200 * NSEC_PER_MSEC)
 #define KRP_WITHDRAWAL_NS	(200 * NSEC_PER_MSEC)
@@ -71,6 +73,29 @@ static bool has_left(struct krp_link *link, enum krp_phase phase, struct krp_con
 	return status->phase > phase;
 }
 
+/*
+ * The RDMA core sleeps for all the time it is given if a neighbour answers very soon, or only
+ * after ARP has given up. So it is asked repeatedly, and briefly at first.
+ */
+static int resolve(struct krp_link *link, struct krp_conn_status *status)
+{
+	struct krp_end *end = link->end;
+	u64 most_ms = krp_spec_resolve_ms(krp_spec_of(end)), began = krp_now(), spent_ms = 0;
+	u32 ms = KRP_RESOLVE_FIRST_MS;
+	int ret;
+
+	for (;;) {
+		ret = krp_tick(end) ?: krp_conn_resolve(link, min_t(u64, ms, most_ms - spent_ms)) ?:
+		      krp_await(end, has_left(link, KRP_PHASE_PENDING, status));
+		spent_ms = div64_u64(krp_now() - began, NSEC_PER_MSEC);
+		if (ret || status->phase != KRP_PHASE_NO_ROUTE || status->detail != -ETIMEDOUT ||
+		    spent_ms >= most_ms)
+			return ret;
+		krp_link_close(link);
+		ms = min_t(u32, 2 * ms, KRP_RESOLVE_MOST_MS);
+	}
+}
+
 /* Only a fault of our own is an error here. The peer's answer is in @status. */
 static int attempt(struct krp_link *link, struct krp_conn_status *status)
 {
@@ -80,8 +105,7 @@ static int attempt(struct krp_link *link, struct krp_conn_status *status)
 		krp_hello_encode(KRP_HELLO_DATA, end->token);
 	int ret;
 
-	ret = krp_tick(end) ?: krp_conn_resolve(link) ?:
-	      krp_await(end, has_left(link, KRP_PHASE_PENDING, status));
+	ret = resolve(link, status);
 	if (ret || status->phase != KRP_PHASE_RESOLVED)
 		return ret;
 	return build(link) ?: krp_conn_connect(link, &hello) ?:

@@ -39,6 +39,12 @@ u64 krp_spec_timeout_ms(const struct krp_spec *spec)
 	return spec->timeout_ms == KRP_UNSET ? KRP_TIMEOUT_DEFAULT_MS : spec->timeout_ms;
 }
 
+/* Half, so that there is time to say that it was resolution that failed. */
+u64 krp_spec_resolve_ms(const struct krp_spec *spec)
+{
+	return krp_spec_timeout_ms(spec) / 2;
+}
+
 /* Whether this host's memory would be in @mode, at either end of a loopback run. */
 bool krp_spec_uses(const struct krp_spec *spec, enum krp_mode mode)
 {

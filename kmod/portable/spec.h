@@ -82,6 +82,7 @@ int krp_spec_serve_rping(struct krp_spec *spec, enum krp_engine engine,
 void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server);
 
 u64 krp_spec_timeout_ms(const struct krp_spec *spec);
+u64 krp_spec_resolve_ms(const struct krp_spec *spec);
 bool krp_spec_uses(const struct krp_spec *spec, enum krp_mode mode);
 bool krp_spec_allows(const struct krp_spec *spec, const struct krp_addr *peer);
 /* For an engine that finds no CPU to match cpu= and numa_node=. */

@@ -92,16 +92,17 @@ def tidy(guest):
 
 def examine(guest, mark, expected):
     """Returns what is wrong with a guest, and closes it unless it is fit for another test."""
-    runs, taints = [], []
+    runs, taints, spent = [], [], False
     try:
         if not guest.closed:
             runs, taints = tidy(guest), health.taints(guest)
+            spent = guest.wired and health.has_lost_qp1(guest)
         log = guest.log_since(mark)
     except lab.LabError as error:
         guest.close()
         return [str(error)]
     print(f"--- kernel log of {guest.name}\n{log}")
-    if runs or taints or health.complaints(log):
+    if spent or runs or taints or health.complaints(log):
         guest.close()
     problems = runs + health.complaints(log, expected) + ([] if expected else taints)
     return [f"{guest.name}: {problem}" for problem in problems]

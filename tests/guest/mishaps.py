@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from lab import health
 from procfs import MODES, live
 
 PASS, LOST, SILENT = "pass", "ECONNRESET", "ETIMEDOUT"
@@ -288,7 +289,7 @@ def _strike(plan, ends, up):
 def _revive_qp1(pair, plan):
     """See docs/driver-bugs.md. It dies at the end that was spared too, if its queue fills."""
     for guest, peer in (pair, pair[::-1]):
-        if "GSI state ERR" in guest.run("rdma resource show qp").out:
+        if health.has_lost_qp1(guest):
             guest.run(plan.fill(f"{_DELETE} && {_ADD}", guest), check=True)
             _await_link(guest, plan.provider, peer)
 

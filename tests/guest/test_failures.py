@@ -113,9 +113,11 @@ def test_a_registration_that_rxe_repeats_is_named(pair):
     try:
         outcome = run(near, f"client,addr={far.addr('rxe')},bw,reg_per_io,size=16K,count=8,"
                             "txdepth=8,timeout=8")
+        # Deleting the queue would drop the client's farewell.
+        served = server.wait()
     finally:
         near.run("tc qdisc del dev eth0 root", check=True)
-    assert RESENT in outcome.message and errno_of(server.wait())
+    assert RESENT in outcome.message and errno_of(served)
     assert int(near.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/completer_retry_err"))
 
 

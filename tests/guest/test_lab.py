@@ -87,12 +87,25 @@ def test_a_cut_link_is_silent_until_restored(pair):
 
 
 @one_kernel
-def test_a_frozen_guest_is_silent_until_thawed(pair):
+def test_a_frozen_guest_is_silent_until_thawed_and_keeps_its_carrier(pair):
     near, far = pair
+    before = far.read("/sys/class/net/eth0/carrier_changes")
     far.freeze()
     assert not reaches(near, far.addr("siw"))
     far.thaw()
     near.wait_until(lambda: reaches(near, far.addr("siw")))
+    assert far.read("/sys/class/net/eth0/carrier_changes") == before
+
+
+@one_kernel
+def test_a_packet_dropped_locally_leaves_rxe_unfit(pair):
+    near, far = pair
+    assert not health.has_lost_qp1(near)
+    near.run(f"ip neighbour replace {far.addr('rxe')} dev eth0 lladdr 02:00:00:00:01:02\n"
+             "tc qdisc add dev eth0 root pfifo limit 0", check=True)
+    near.run(f"echo client,addr={far.addr('rxe')},timeout=1 > /proc/krping")
+    near.wait_until(lambda: health.has_lost_qp1(near))
+    near.close()
 
 
 @one_kernel

@@ -14,6 +14,12 @@ def survivor(options):
     return f"trap : {SIGNALS} USR1 WINCH; {write(options)}"
 
 
+def failed_lookups(guest):
+    """How often ARP has given up."""
+    names, *cpus = map(str.split, guest.read("/proc/net/stat/arp_cache").splitlines())
+    return sum(int(cpu[names.index("res_failed")], 16) for cpu in cpus)
+
+
 @pytest.mark.parametrize("kind", ("ping", "bw,size=1M", "bw,duplex,op=send", "wlat", "fr"))
 def test_stopping_an_endless_run_is_a_pass(guest, provider, kind):
     job = guest.start(survivor(f"loopback,addr={guest.addr(provider)},{kind},validate"))
@@ -68,6 +74,27 @@ def test_a_stop_reaches_a_connect_that_hangs(pair, provider):
     assert errno_of(job.wait(30)) == "ECANCELED"
     near.wait_until(lambda: not live(near), 30)
     assert run(near, f"client,addr={far.addr(provider)},timeout=1").error == "ETIMEDOUT"
+
+
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("engine", ("kernel", "user"))
+def test_a_client_asks_again_for_an_address_until_half_its_timeout(pair, engine):
+    """Asked once, the RDMA core would sleep for the whole 300 s."""
+    near, far = pair
+    line = f"krpingctl ping {far.addr('rxe')} --count 1 --engine {engine} --timeout"
+    server = serve(far, "wait=600")
+    far.put("/proc/sys/net/ipv4/conf/eth0/arp_ignore", b"8")
+    try:
+        for guest in pair:
+            guest.run("ip neighbour flush all", check=True)
+        assert "does not answer address resolution" in near.run(f"{line} 1").err
+        near.run("ip neighbour flush all", check=True)
+        before = failed_lookups(near)
+        client = near.start(f"{line} 600")
+        near.wait_until(lambda: failed_lookups(near) > before)
+    finally:
+        far.put("/proc/sys/net/ipv4/conf/eth0/arp_ignore", b"0")
+    assert client.wait(60).rc == server.wait().rc == 0
 
 
 @pytest.mark.parametrize("frozen", ("client", "server"))

@@ -40,7 +40,7 @@ class Guest:
         self.closed = False
         self.frozen = False
         self._cut: set[str] = set()
-        self._wired = bool(wires)
+        self.wired = bool(wires)
         self._ports = {provider: Port(provider, host) for provider in PROVIDERS}
         self.machine = Machine(kernel, config, list(self._ports.values()), wires)
         self._channel = Channel(self.machine.agent, self._lost)
@@ -164,38 +164,41 @@ class Guest:
         except OSError:
             raise self._lost("has lost its QEMU") from None
 
-    def _update_links(self) -> None:
-        for provider in PROVIDERS:
-            up = not self.frozen and provider not in self._cut
-            # With the wire's end still up, a stopped guest would block its peer's sending.
-            for name in (self.netdev(provider), *([provider] if self._wired else [])):
-                self._qmp("set_link", name=name, up=up)
+    def _set_link(self, provider: str, up: bool) -> None:
+        for name in (self.netdev(provider), *([provider] if self.wired else [])):
+            self._qmp("set_link", name=name, up=up)
 
     def cut_link(self, provider: str) -> None:
         """Pulls this guest's cable: it loses its carrier, and its peer just hears nothing."""
         self._cut.add(provider)
-        self._update_links()
+        self._set_link(provider, False)
 
     def restore_link(self, provider: str) -> None:
         if provider in self._cut:
             self._cut.remove(provider)
-            self._update_links()
+            self._set_link(provider, True)
             self.wait_until(lambda: self.frozen or self.read(
                 f"/sys/class/net/{self.netdev(provider)}/operstate") == "up\n")
 
     def freeze(self) -> None:
         """Stops the guest and its clock. What its peer sends meanwhile is lost."""
-        # Links first: one packet queued for a stopped guest blocks the wire behind it.
+        # One packet queued for a stopped guest blocks the wire behind it, so they are drained.
+        # The carrier stays: Linux would drop its own packets for a while, and rxe dies of that.
         self.frozen = True
-        self._update_links()
+        for provider in PROVIDERS if self.wired else ():
+            self._qmp("chardev-add", id=f"sink-{provider}", backend={"type": "null", "data": {}})
+            self._qmp("object-add", id=f"drain-{provider}", netdev=provider, queue="tx",
+                      outdev=f"sink-{provider}", **{"qom-type": "filter-redirector"})
         self._channel.sync()
         self._qmp("stop")
 
     def thaw(self) -> None:
         if self.frozen:
             self.frozen = False
-            self._update_links()
             self._qmp("cont")
+            for provider in PROVIDERS if self.wired else ():
+                self._qmp("object-del", id=f"drain-{provider}")
+                self._qmp("chardev-remove", id=f"sink-{provider}")
 
 
 def finish_boot(*guests: Guest) -> None:

@@ -28,6 +28,11 @@ def taints(guest: Guest) -> list[str]:
             if tainted >> bit & 1]
 
 
+def has_lost_qp1(guest: Guest) -> bool:
+    """See docs/driver-bugs.md: rxe then connects no more, all for one packet dropped locally."""
+    return "GSI state ERR" in guest.run("rdma resource show qp").out
+
+
 def live_runs(guest: Guest) -> list[str]:
     """The runs that stay in /proc/krping."""
     try:

@@ -46,8 +46,10 @@ void krp_engine_connected(krp_end* end) { End::of(end).listener().connected(End:
 // No verb of userspace waits for a queue to drain, so the result can wait for teardown.
 void krp_engine_decided(krp_end* /*end*/) {}
 
-int krp_conn_resolve(krp_link* link) {
-  return guarded(link->end, [&] { (new Connection(End::of(link->end)))->attach(*link); });
+int krp_conn_resolve(krp_link* link, u32 address_ms) {
+  return guarded(link->end, [&] {
+    (new Connection(End::of(link->end), static_cast<int>(address_ms)))->attach(*link);
+  });
 }
 
 bool krp_conn_adopt(krp_link* link) { return End::of(link->end).adopt(*link); }

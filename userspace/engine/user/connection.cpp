@@ -20,9 +20,6 @@ memory::Pool& message_pool() {
   return pool;
 }
 
-// Leaves time to say that it was resolution that failed, before the run's own limit.
-int resolve_ms(const krp_spec& spec) { return static_cast<int>(krp_spec_timeout_ms(&spec) / 2); }
-
 krp_phase unresolved(int code) {
   return code == ETIMEDOUT || code == EHOSTUNREACH ? KRP_PHASE_NO_ROUTE : KRP_PHASE_NO_DEVICE;
 }
@@ -44,7 +41,8 @@ bool is_withdrawn(rdma_cm_id* id) {
 
 }  // namespace
 
-Connection::Connection(End& end) : end_(end), messages_(message_pool()), payload_(end.pool()) {
+Connection::Connection(End& end, int address_ms)
+    : end_(end), messages_(message_pool()), payload_(end.pool()) {
   const krp_spec& spec = end.spec();
   SocketAddress source(spec.src_addr, 0);
   SocketAddress target(spec.addr, spec.port);
@@ -52,7 +50,7 @@ Connection::Connection(End& end) : end_(end), messages_(message_pool()), payload
   id_ = end.loop().make_id(*this);
   set_tos(id_.get(), spec);
   if (rdma_resolve_addr(id_.get(), spec.src_addr.family != 0 ? source.get() : nullptr, target.get(),
-                        resolve_ms(spec)) != 0) {
+                        address_ms) != 0) {
     advance(unresolved(errno), -errno);
   }
 }
@@ -103,7 +101,7 @@ void Connection::on_cm_event(CmEvent& event) {
   }
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-      if (rdma_resolve_route(id_.get(), resolve_ms(end_.spec())) != 0) {
+      if (rdma_resolve_route(id_.get(), static_cast<int>(krp_spec_resolve_ms(&end_.spec()))) != 0) {
         advance(KRP_PHASE_NO_ROUTE, -errno);
       }
       return;

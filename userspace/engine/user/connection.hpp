@@ -21,7 +21,7 @@ class End;
 class Connection final : public krp_conn, Handler {
  public:
   // A client's, which begins to resolve the address.
-  explicit Connection(End& end);
+  Connection(End& end, int address_ms);
   // A server's, which takes the id from `request`.
   Connection(End& end, CmEvent& request);
   Connection(const Connection&) = delete;
