@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "cm.h"
+#include "portable/explain.h"
 #include "portable/session.h"
 #include "roles.h"
 
@@ -155,20 +156,6 @@ static void serve_many(struct krp_run *run)
 		krp_forget_failure(&run->end);
 }
 
-/* A server that fails before or after the exchange of results cannot say so there. */
-static bool server_knows_better(const struct krp_run *run, const struct krp_failure *theirs)
-{
-	const struct krp_failure *ours = &run->result.failure;
-	bool heard = krp_heard(&run->end, KRP_MSG_RESULT);
-
-	if (!theirs->err || theirs->err == -ECANCELED || theirs->end == KRP_ROLE_CLIENT ||
-	    READ_ONCE(run->stop))
-		return false;
-	if (theirs->certainty == KRP_CERTAIN_CAUSE)
-		return !heard || ours->certainty < KRP_CERTAIN_CAUSE;
-	return !heard && ours->err == -ECONNRESET && theirs->err != -ECONNRESET;
-}
-
 static void loop_back(struct krp_run *run)
 {
 	struct krp_failure *failure = &run->result.failure;
@@ -188,8 +175,9 @@ static void loop_back(struct krp_run *run)
 	/* A server that has sent its result ends by itself, and its teardown counts. */
 	await_child(run, child, !krp_heard(&run->end, KRP_MSG_RESULT));
 
-	if (server_knows_better(run, &child->result.failure))
-		*failure = child->result.failure;
+	if (!READ_ONCE(run->stop))
+		krp_explain_loopback(failure, &child->result.failure,
+				     krp_heard(&run->end, KRP_MSG_RESULT));
 	krp_run_put(child);
 out_close:
 	krp_listener_close(&run->listener);

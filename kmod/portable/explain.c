@@ -401,3 +401,18 @@ void krp_explain_verdict(struct krp_end *end)
 	if (ours->err)
 		ours->event = event;
 }
+
+/* A server that fails before or after the exchange of results cannot say so there. */
+void krp_explain_loopback(struct krp_failure *ours, const struct krp_failure *theirs, bool heard)
+{
+	bool better;
+
+	if (!theirs->err || theirs->err == -ECANCELED || theirs->end == KRP_ROLE_CLIENT)
+		return;
+	if (theirs->certainty == KRP_CERTAIN_CAUSE)
+		better = !heard || ours->certainty < KRP_CERTAIN_CAUSE;
+	else
+		better = !heard && ours->err == -ECONNRESET && theirs->err != -ECONNRESET;
+	if (better)
+		*ours = *theirs;
+}

@@ -18,5 +18,7 @@ __printf(2, 3) int krp_explain_protocol(struct krp_end *end, const char *fmt, ..
 bool krp_peer_left(struct krp_end *end);
 /* Once the peer's result is in or given up on: settles whose account stands. */
 void krp_explain_verdict(struct krp_end *end);
+/* Likewise once both ends of a loopback run are over. @heard: the server's result had come. */
+void krp_explain_loopback(struct krp_failure *ours, const struct krp_failure *theirs, bool heard);
 
 #endif

@@ -119,6 +119,18 @@ def test_a_server_without_a_client_says_why_it_ended(guest):
 
 
 @one_kernel
+@pytest.mark.parametrize("limit, values, advice", [
+    ("nofile", (5, 7, 11, 64), "ulimit -n"), ("nproc", (1, 2, 3, 4), "ulimit -u")])
+def test_a_limit_too_low_for_either_end_is_named(guest, limit, values, advice):
+    *too_low, enough = (f"{NOBODY} prlimit --{limit}={value}" for value in values)
+    ping = f"ping {loopback(guest)} --count 1"
+    for before in too_low:
+        error = fails(guest, ping, before)
+        assert error["code"] == "ENOMEM" and advice in error["next"], (before, error)
+    passes(guest, ping, enough)
+
+
+@one_kernel
 def test_a_stop_ends_a_tcp_connect_that_nothing_answers(guest):
     """siw blocks in rdma_connect() for two minutes then, which is longer than a test waits."""
     silent, netdev = "198.51.100.99", guest.netdev("siw")

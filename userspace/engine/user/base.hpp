@@ -8,6 +8,7 @@
 #include "memory/handles.hpp"
 
 extern "C" {
+#include "../../../kmod/portable/explain.h"
 #include "../../../kmod/portable/session.h"
 }
 

@@ -47,6 +47,8 @@ class Loopback : public Job {
     client_ = std::make_unique<End>(registry.loop(), *pool_, result_, nullptr);
     client_->hello.token = token_;
     client_->start([this] {
+      stopped_ = client_->is_stopped();
+      heard_ = krp_heard(client_.get(), KRP_MSG_RESULT);
       client_.reset();
       listener_->close();
       if (server_) server_->stop();
@@ -64,22 +66,24 @@ class Loopback : public Job {
     if (request.hello.token != token_ || server_ || served_.state != KRP_STATE_STARTING) {
       return KRP_HELLO_BUSY;
     }
-    server_ = listener_->serve(request, *served_pool_, served_, [this] {
-      server_.reset();
-      settle();
-    });
+    // This answer keeps the client from trying again.
+    if (served_.failure.err != 0) return KRP_HELLO_DENIED;
+    try {
+      server_ = listener_->serve(request, *served_pool_, served_, [this] {
+        server_.reset();
+        settle();
+      });
+    } catch (const std::exception&) {
+      served_.failure = current_failure();
+      served_.failure.certainty = KRP_CERTAIN_CAUSE;
+      return KRP_HELLO_DENIED;
+    }
     return KRP_HELLO_ACCEPT;
   }
 
   void settle() {
     if (client_ || server_) return;
-    // A server has no way to tell its client before it accepts, or once the control link is broken.
-    const krp_failure &ours = result_.failure, &theirs = served_.failure;
-    const bool lost = ours.err != 0 && ours.certainty < KRP_CERTAIN_CAUSE &&
-                      theirs.certainty == KRP_CERTAIN_CAUSE;
-    if ((ours.err == -ECONNREFUSED || lost) && theirs.err != 0 && theirs.err != -ECANCELED) {
-      result_.failure = theirs;
-    }
+    if (!stopped_) krp_explain_loopback(&result_.failure, &served_.failure, heard_);
     finish();
   }
 
@@ -87,6 +91,8 @@ class Loopback : public Job {
   OwnedPool served_pool_;  // so that the ends do not race for map_at=
   std::uint64_t token_;    // lets in no client but ours
   krp_result served_{};
+  bool stopped_ = false;
+  bool heard_ = false;  // the server's result
   std::unique_ptr<Listener> listener_;
   std::unique_ptr<End> server_;
   std::unique_ptr<End> client_;

@@ -2,6 +2,7 @@
 // The table of runs.
 #include "engine/user/engine.hpp"
 
+#include <fmt/core.h>
 #include <poll.h>
 #include <sys/resource.h>
 
@@ -17,11 +18,17 @@ namespace {
 
 // Of the finished runs that wait() has reported.
 constexpr std::size_t kKept = 64;
+// rdma-core leaves out each device that it has no descriptor for, and does not say why.
+constexpr rlim_t kFewestDescriptors = 64;
 
 // A client takes three descriptors, and the usual soft limit is only there for select().
 void raise_descriptor_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  if (limit.rlim_max < kFewestDescriptors) {
+    throw Error(ENOMEM, fmt::format("this process may open only {} files", limit.rlim_max),
+                fmt::format("raise 'ulimit -n' to {} or more", kFewestDescriptors));
+  }
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 }
