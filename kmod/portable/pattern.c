@@ -32,20 +32,13 @@ static void fill_text(const struct krp_pattern *pattern, u8 *data, u64 offset, s
 		data[len - 1] = '\0';
 }
 
-static __le64 noise_word(u64 key, u64 offset)
-{
-	u64 x = (key + offset / 8) * KRP_GOLDEN;
-
-	return cpu_to_le64(x ^ (x >> 29));
-}
-
 static void fill_noise(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
 {
 	u64 key = krp_mix(pattern->seed + krp_mix(pattern->round));
 
 	while (len) {
 		size_t skip = offset % 8, n = min_t(size_t, len, 8 - skip);
-		__le64 word = noise_word(key, offset);
+		__le64 word = cpu_to_le64(krp_mix(key + offset / 8));
 
 		/* A constant length makes the usual case one store. */
 		if (n == 8)

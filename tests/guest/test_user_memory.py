@@ -96,7 +96,7 @@ def test_the_check_finds_one_misplaced_huge_page(guest, huge_pages):
     report = check(guest, "rxe0 --only 'memory/16M/0x7*' --only 'memory/16M/across*'", 1, faulty)
     assert verdicts(report) == {"memory/16M/0x75e00000": "pass", "memory/16M/across-2^32": "fail"}
     (cause,) = report["causes"]
-    assert re.search(r"20\d{5} of 16777216 bytes are bad.* offset 838860[89]", cause["detail"])
+    assert re.search(r"20\d{5} of 16777216 bytes are bad.* offset 83886[01]", cause["detail"])
 
     (reproducer,) = re.findall("krpingctl run .*", report["devices"][0]["summary"])
     assert [guest.run(f"{driver} {reproducer}").rc for driver in (faulty, "")] == [1, 0]

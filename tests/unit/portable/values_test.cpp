@@ -165,7 +165,7 @@ TEST(Pattern, IsRpingsText) {
 // Each end computes the noise for itself, so it is part of the wire protocol.
 TEST(Pattern, TheNoiseDoesNotDrift) {
   EXPECT_THAT(filled({.seed = 7174, .round = 3}, 8, 4093),
-              testing::ElementsAre(0xc, 0x65, 0x26, 0xa3, 0xb3, 0x6a, 0x88, 0x40));
+              testing::ElementsAre(0xcb, 0x91, 0xab, 0xe0, 0x2b, 0x29, 0x71, 0x73));
 }
 
 RC_GTEST_PROP(Pattern, FillingInPartsEqualsFillingWhole, (u64 seed, u32 round)) {
@@ -185,6 +185,17 @@ RC_GTEST_PROP(Pattern, StaleForeignAndMisplacedDataDiffer, (u64 seed, u32 round)
     krp_mismatch mismatch{};
     krp_pattern_compare(&pattern, wrong.data(), 0, wrong.size(), &mismatch);
     RC_ASSERT(mismatch.bad > 128U);
+  }
+}
+
+// A failure's advice goes by the share of bad bytes, which must not hang on the seed.
+TEST(Pattern, UnrelatedDataIsNearlyAllWrongForEverySeed) {
+  for (u64 seed = 0; seed < 1000; seed++) {
+    const krp_pattern pattern{seed, 0, 0};
+    const Bytes foreign = filled({seed + 1, 0, 0}, 4096);
+    krp_mismatch mismatch{};
+    krp_pattern_compare(&pattern, foreign.data(), 0, foreign.size(), &mismatch);
+    ASSERT_GT(mismatch.bad, 4096U - 64) << seed;
   }
 }
 
