@@ -22,6 +22,9 @@
  *		BEAT on the control connection, at least once a second
  *	RESULT			<->	RESULT, at once if the run fails
  *
+ * On iWARP, an end that has both results hangs up only once the peer's @seen
+ * covers its own RESULT, the peer has hung up, or its time is up.
+ *
  * With op=send, payload fills the data connection's receive queue, so STATUS
  * goes over the control connection.
  *

@@ -21,6 +21,7 @@ typedef __u8 u8;
 typedef __u16 u16;
 typedef __u32 u32;
 typedef __u64 u64;
+typedef __s32 s32;
 
 #define __printf(a, b)	__attribute((format(printf, a, b)))
 #define BIT(n)		(1UL << (n))

@@ -105,6 +105,21 @@ int krp_channel_beat(struct krp_link *link)
 	return krp_channel_commit(link, 0, NULL);
 }
 
+/* Ahead of hanging up, which would take with it whatever is still on its way. */
+int krp_channel_settle(struct krp_link *link, u32 sent)
+{
+	const struct krp_channel *channel = &link->channel;
+	int ret = 0;
+
+	/* On iWARP a completion says only that TCP has the data, so the peer must confirm it. */
+	if (link->caps.iwarp) {
+		if (channel->reported != channel->seen)
+			ret = krp_channel_beat(link);
+		ret = ret ?: krp_await(link->end, (s32)(channel->peer_seen - sent) >= 0);
+	}
+	return ret ?: krp_queue_wait(link, link->sq.added);
+}
+
 /*
  * siw answers a connection before it hooks the socket, and data that comes in
  * between lies unread until more does. So while a new connection is silent, a

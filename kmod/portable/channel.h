@@ -14,6 +14,8 @@ int krp_channel_open(struct krp_link *link, bool once);
  */
 int krp_channel_begin(struct krp_link *link, enum krp_msg_type type, size_t len, void **body);
 int krp_channel_commit(struct krp_link *link, size_t len, const u32 *rkey);
+/* Waits until the first @sent messages have reached the peer. */
+int krp_channel_settle(struct krp_link *link, u32 sent);
 
 /* These never wait, as a step calls them. */
 int krp_channel_beat(struct krp_link *link);

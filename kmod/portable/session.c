@@ -142,6 +142,7 @@ static bool exchange_results(struct krp_end *end)
 	struct krp_link *control = &end->first;
 	struct krp_result *result = end->result;
 	u64 ms = krp_spec_timeout_ms(&result->spec);
+	u32 sent;
 
 	if (result->rping || !control->up || control->broken || !control->channel.ready)
 		return false;
@@ -154,9 +155,14 @@ static bool exchange_results(struct krp_end *end)
 
 	if (krp_send_result(end))
 		return false;
-	/* Disconnecting before our result has left would flush it. */
-	if (!krp_await(end, krp_heard(end, KRP_MSG_RESULT)))
-		krp_queue_wait(control, control->sq.added);
+	sent = control->channel.sent;
+	if (krp_await(end, krp_heard(end, KRP_MSG_RESULT)))
+		return true;
+	/* A peer that has failed waits no longer than this for ours. */
+	if (end->inbox.failure.err)
+		end->close_by = min_t(u64, end->close_by,
+				      krp_now() + KRP_ACCOUNT_MS * NSEC_PER_MSEC);
+	krp_channel_settle(control, sent);
 	return true;
 }
 
