@@ -294,6 +294,16 @@ def _revive_qp1(pair, plan):
             _await_link(guest, plan.provider, peer)
 
 
+def _evidence(pair, plan):
+    """Tells a dead wire from a stuck queue pair or thread, since a rare failure may not recur."""
+    return "".join(f"\n--- {guest.name}\n" + guest.run(plan.fill(
+        "cat /proc/krping; rdma resource show qp; rdma statistic show link {device}/1;"
+        " ip -s link show {netdev}; ip neigh;"
+        " for task in $(grep -ls ^krping /proc/[0-9]*/comm); do cat $(dirname $task)/stack; done;"
+        f" ping -c 1 -W 2 {peer.addr(plan.provider)}", guest)).out
+        for guest, peer in (pair, pair[::-1]))
+
+
 def play(pair, plan):
     """Fails if a run hangs, or if the one after it does not pass."""
     # A request to connect that a fault swallows is never refused.
@@ -314,7 +324,7 @@ def play(pair, plan):
 
     for role, end in plan.start(pair, "count=2", PATIENT, dict.fromkeys(ends, "kernel")).items():
         verdict, words = end.verdict()
-        assert verdict == PASS, f"the next run's {role} failed: {words}"
+        assert verdict == PASS, f"the next run's {role} failed: {words}{_evidence(pair, plan)}"
     return Report(met, seconds, [f"the {role} ended with {verdict}: {words}"
                                  for role, (verdict, words) in verdicts.items()
                                  if verdict not in plan.allowed(role, up)
