@@ -31,10 +31,10 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture
-def root():
+def root(request):
     """A clean Debian system. Not in tmp_path, which would keep its gigabyte."""
     folder = Path(tempfile.mkdtemp(prefix="krping-root-", dir="/var/tmp"))
     try:
-        yield Root(folder / "root")
+        yield getattr(request, "param", Root)(folder / "root")
     finally:
         shutil.rmtree(folder)  # its mounts were in namespaces that have ended

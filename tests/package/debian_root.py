@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""A minimal Debian 12 in a folder, with its kernel, to install into and then to boot."""
+"""A minimal Debian in a folder. Debian 12 has its kernel, to install into and then to boot."""
 
 import os
 import shutil
@@ -30,17 +30,20 @@ ExecStart=/bin/sh -c 'exec /opt/agent /dev/vport*p1'
 _APART = ("unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child")
 
 
-def _bootstrap(folder):
-    say(f"installing Debian 12 into {folder} (once)")
-    (folder / "sources.list").write_text(archive.sources(("bookworm", "bookworm-security")))
+def _bootstrap(folder, suite, *options):
+    say(f"installing Debian {suite} into {folder} (once)")
+    (folder / "sources.list").write_text(archive.sources((suite, f"{suite}-security")))
     (folder / "apt.conf").write_text('Acquire::Retries "3";\n' + "".join(
         line for line in run("apt-config", "dump").splitlines(True) if "::Proxy" in line))
     run(*_APART, "--mount-proc", "mmdebstrap", "--mode=root", "--variant=apt",
         "--skip=chroot/mount/sys,chroot/mount/dev,cleanup/apt/lists",
-        f"--include={_PACKAGES}", f"--aptopt={folder}/apt.conf", f"--setup-hook={_INITRAMFS}",
-        "--dpkgopt=force-unsafe-io",
-        *(f"--dpkgopt=path-exclude=/lib/modules/*/kernel/{part}/*" for part in _UNUSED_MODULES),
-        "bookworm", folder / "root", folder / "sources.list")
+        f"--aptopt={folder}/apt.conf", "--dpkgopt=force-unsafe-io", *options,
+        suite, folder / "root", folder / "sources.list")
+
+
+def _bootstrap_bootable(folder):
+    _bootstrap(folder, "bookworm", f"--include={_PACKAGES}", f"--setup-hook={_INITRAMFS}", *(
+        f"--dpkgopt=path-exclude=/lib/modules/*/kernel/{part}/*" for part in _UNUSED_MODULES))
 
 
 class _Booted(lab.Guest):
@@ -52,17 +55,17 @@ class _Booted(lab.Guest):
                           f"done\nmodprobe rdma_rxe\n{Port('rxe', 1).bring_up()}")
 
 
-class Root:
-    def __init__(self, path):
+class BareRoot:
+    """Debian 13, with little more than apt."""
+
+    def __init__(self, path, name="debian-13", fill=lambda folder: _bootstrap(folder, "trixie")):
         if os.geteuid():
             raise lab.LabError("installing into a Debian root needs root\n"
                                "  next: run 'sudo make test-package'")
         self.path = path
-        run("cp", "-a", cached(CACHE / "debian-root", _bootstrap) / "root", path)
-        for name in ("etc/hosts", "etc/resolv.conf"):
-            shutil.copy(f"/{name}", path / name)
-        (self.release,) = (folder.name for folder in (path / "lib/modules").iterdir())
-        self.kdir = f"/lib/modules/{self.release}/build"
+        run("cp", "-a", cached(CACHE / name, fill) / "root", path)
+        for file in ("etc/hosts", "etc/resolv.conf"):
+            shutil.copy(f"/{file}", path / file)
 
     def run(self, commands, rc=0):
         return run(*_APART, f"--root={self.path}", "--mount-proc", "env", "-i", "HOME=/root",
@@ -73,6 +76,13 @@ class Root:
     def install(self, *packages):
         return self.run("apt-get update; apt-get install -y --no-install-recommends "
                         + " ".join(packages))
+
+
+class Root(BareRoot):
+    def __init__(self, path):
+        super().__init__(path, "debian-root", _bootstrap_bootable)
+        (self.release,) = (folder.name for folder in (path / "lib/modules").iterdir())
+        self.kdir = f"/lib/modules/{self.release}/build"
 
     def added_modules(self):
         return list((self.path / "lib/modules").glob("*/updates/**/*.ko*"))

@@ -96,3 +96,9 @@ def test_completion_knows_a_values_kind(installed, tmp_path, line, offers):
 def test_completion_offers_every_memory_mode(installed):
     modes = re.findall(r'^\t\t\.name = "(\w+)"', (ROOT / "kmod/portable/modes.c").read_text(), re.M)
     assert sorted(complete(installed, "ping --mem-mode ")) == sorted(modes)
+
+
+def test_the_tool_takes_format_from_the_header_that_every_fmt_has_it_in():
+    """In newer releases core.h has no fmt::format(), and Debian's fmt would hide that."""
+    sources = [*ROOT.glob("userspace/**/*.?pp"), *ROOT.glob("tests/**/*.?pp")]
+    assert sources and [path for path in sources if "<fmt/core.h>" in path.read_text()] == []

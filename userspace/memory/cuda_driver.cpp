@@ -2,7 +2,7 @@
 #include "memory/cuda_driver.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 

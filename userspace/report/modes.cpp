@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The table that tells which memory mode to use.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

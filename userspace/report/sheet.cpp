@@ -2,7 +2,7 @@
 #include "report/sheet.hpp"
 #include "output/verdicts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -2,7 +2,7 @@
 // What the groups of the catalogue share. A new group is a file here and a row in catalogue.cpp.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

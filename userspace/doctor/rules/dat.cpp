@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // uDAPL's dat.conf, for whose mistakes programs report little but DAT_INVALID_ADDRESS.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What lies between an adapter and memory: bounce buffers, the IOMMU and PCIe switches.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

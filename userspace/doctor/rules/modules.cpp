@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Whether our module, and other users of the RDMA stack, would load.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

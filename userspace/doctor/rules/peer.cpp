@@ -2,7 +2,7 @@
 // Which end or path is at fault, from trials that differ in one thing each.
 #include "doctor/peer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What userspace needs: modules, device nodes, provider libraries and locked memory.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <system_error>
 

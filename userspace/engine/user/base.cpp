@@ -2,7 +2,7 @@
 #include "engine/user/base.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/eventfd.h>
 
 namespace krping::user {

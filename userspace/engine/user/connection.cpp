@@ -2,7 +2,7 @@
 // A connection's life.
 #include "engine/user/connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

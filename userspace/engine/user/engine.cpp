@@ -2,7 +2,7 @@
 // The table of runs.
 #include "engine/user/engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/resource.h>
 

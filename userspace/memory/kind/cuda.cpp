@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // A GPU's memory. The CPU cannot address it, so it works on a copy.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -2,7 +2,7 @@
 // A shared mapping of device memory, or of a nameless new file in a folder. A run overwrites its
 // buffers, so a file that holds someone's data is never taken.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

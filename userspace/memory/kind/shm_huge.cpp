@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Reserved huge pages, as a System V segment: how databases get them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/shm.h>
 
 #include "memory/huge.hpp"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Runs that failed or were skipped, and the trouble that devices counted.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

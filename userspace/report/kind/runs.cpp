@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The figures of ping, bw, lat and reg.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // One region that the peer cannot reach, and a type 2 window onto each piece while it is lent.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "engine/user/buffer.hpp"
 #include "engine/user/connection.hpp"
