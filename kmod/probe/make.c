@@ -3,10 +3,6 @@
 #include "budget.h"
 #include "rig.h"
 
-/* About what a driver allocates for a region, and for each of its pages. */
-#define REGION_BYTES	1024
-#define PAGE_BYTES	32
-
 /* A queue that comes back shorter than was asked for is as good as refused. */
 static int granted(u32 got, u32 asked)
 {
@@ -57,7 +53,7 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 {
 	struct ib_mr **mrs = krp_calloc(count, sizeof(*mrs));
 	struct krp_rig *rig = probe->rig;
-	u64 each = REGION_BYTES + pages * PAGE_BYTES;
+	u64 each = krp_rig_mr_bytes(pages);
 	u32 made = 0;
 	int ret = 0;
 
@@ -66,7 +62,6 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 	while (!ret && made < count) {
 		struct ib_mr *mr;
 
-		/* A driver's allocations would wake the OOM killer before they failed. */
 		ret = krp_budget_take(rig->run, each);
 		if (ret)
 			break;
@@ -91,16 +86,31 @@ static int make_regions(struct krp_probe *probe, bool integrity, u32 count, u32 
 	return ret;
 }
 
-int krp_rig_make(struct krp_probe *probe, enum krp_make what, u32 count, u32 pages)
+static int make_queue(struct krp_rig *rig, enum krp_make what, u32 count)
 {
 	switch (what) {
 	case KRP_MAKE_CQ:
-		return make_cq(probe->rig, count);
+		return make_cq(rig, count);
 	case KRP_MAKE_QP:
-		return make_qp(probe->rig, count);
-	case KRP_MAKE_SRQ:
-		return make_srq(probe->rig, count);
+		return make_qp(rig, count);
 	default:
-		return make_regions(probe, what == KRP_MAKE_INTEGRITY, count, pages);
+		return make_srq(rig, count);
 	}
+}
+
+/* All of it is charged first: a driver's allocations wake the OOM killer before they fail. */
+int krp_rig_make(struct krp_probe *probe, enum krp_make what, u32 count, u32 pages)
+{
+	u64 bytes = krp_probe_make_bytes(what, count);
+	struct krp_rig *rig = probe->rig;
+	int ret;
+
+	if (what == KRP_MAKE_MRS || what == KRP_MAKE_INTEGRITY)
+		return make_regions(probe, what == KRP_MAKE_INTEGRITY, count, pages);
+	ret = krp_budget_take_queues(rig->run, bytes);
+	if (ret)
+		return ret;
+	ret = make_queue(rig, what, count);
+	krp_budget_return_queues(rig->run, bytes);
+	return ret;
 }

@@ -2,6 +2,7 @@
 /* A probe's regions: page lists of any shape within its memory. */
 #include <linux/scatterlist.h>
 
+#include "budget.h"
 #include "rig.h"
 
 static_assert(KRP_RIGHT_ATOMIC == IB_ACCESS_REMOTE_ATOMIC);
@@ -17,11 +18,16 @@ int krp_rig_release(struct krp_probe *probe, u32 region)
 {
 	struct krp_rig *rig = probe->rig;
 	struct ib_mr *mr = rig->region[region].mr;
-	int ret = mr ? ib_dereg_mr(mr) : 0;
+	int ret;
 
+	if (!mr)
+		return 0;
 	/* One that the driver kept still holds the PD, so teardown tries again. */
+	ret = ib_dereg_mr(mr);
 	if (!ret)
 		rig->region[region].mr = NULL;
+	krp_budget_return(rig->run, rig->region[region].charged);
+	rig->region[region].charged = 0;
 	return krp_rig_errno(ret);
 }
 
@@ -53,7 +59,9 @@ static int allocate(struct krp_probe *probe, u32 index)
 	const struct krp_probe_layout *layout = &probe->region[index].layout;
 	struct krp_rig *rig = probe->rig;
 	struct krp_rig_region *region = &rig->region[index];
+	u64 bytes = krp_rig_mr_bytes(layout->pages);
 	struct ib_mr *mr;
+	int ret;
 
 	if (region->mr && layout->pages <= region->made_for.pages &&
 	    !((layout->flags ^ region->made_for.flags) & (KRP_LAYOUT_GAPS | KRP_LAYOUT_FOREIGN)))
@@ -62,11 +70,18 @@ static int allocate(struct krp_probe *probe, u32 index)
 		return krp_fail(probe->end, -EINVAL, "free it first, or begin with more pages=",
 				"step %u of the probe needs another kind or size of MR than its region has",
 				probe->step + 1);
+	ret = krp_budget_take(rig->run, bytes);
+	if (ret)
+		return ret;
 	mr = ib_alloc_mr(layout->flags & KRP_LAYOUT_FOREIGN ? probe->end->first.conn->pd : rig->pd,
 			 layout->flags & KRP_LAYOUT_GAPS ? IB_MR_TYPE_SG_GAPS : IB_MR_TYPE_MEM_REG,
 			 layout->pages);
-	if (IS_ERR(mr))
+	if (IS_ERR(mr)) {
+		krp_budget_return(rig->run, bytes);
 		return krp_rig_errno(PTR_ERR(mr));
+	}
+	krp_budget_arrived(rig->run, bytes);
+	region->charged = bytes;
 	region->mr = mr;
 	region->made_for = *layout;
 	return 0;

@@ -2,6 +2,7 @@
 /* A probe's protection domain and queues. Its CQ is of the kind that storage drivers use. */
 #include <linux/sizes.h>
 
+#include "budget.h"
 #include "rig.h"
 #include "trace.h"
 
@@ -88,7 +89,12 @@ static int create_queues(struct krp_probe *probe)
 	struct krp_rig *rig = probe->rig;
 	struct ib_srq *srq;
 	struct ib_cq *cq;
+	int ret;
 
+	ret = krp_budget_take_queues(rig->run, krp_probe_queue_bytes(setup));
+	if (ret)
+		return ret;
+	rig->queue_bytes = krp_probe_queue_bytes(setup);
 	rig->done_room = krp_calloc(1, room);
 	rig->sends = krp_calloc(setup->depth, sizeof(*rig->sends));
 	rig->receives = krp_calloc(setup->depth, sizeof(*rig->receives));
@@ -159,6 +165,7 @@ static int create_qp(struct krp_probe *probe, u32 inline_bytes)
 	ret = krp_create_qp(conn, rig->pd, &attr);
 	if (ret)
 		return krp_rig_errno(ret);
+	krp_budget_arrived(rig->run, rig->queue_bytes);
 	rig->qp = conn->id->qp;
 	rig->qp_num = rig->qp->qp_num;
 	probe->limit[KRP_LIMIT_INLINE] = attr.cap.max_inline_data;
@@ -210,6 +217,7 @@ static void destroy(struct krp_probe *probe)
 	krp_free(rig->receives);
 	krp_free(rig->sends);
 	krp_free(rig->done_room);
+	krp_budget_return_queues(rig->run, rig->queue_bytes);
 	krp_free(rig);
 }
 

@@ -17,6 +17,7 @@ struct krp_rig_chunk {
 struct krp_rig_region {
 	struct ib_mr *mr;
 	struct krp_probe_layout made_for;
+	u64 charged;		/* to the budget */
 };
 
 /*
@@ -41,7 +42,8 @@ struct krp_rig {
 	struct krp_rig_chunk *chunk;
 	u32 chunks;
 	struct krp_rig_chunk note;
-	u64 charged;		/* to the budget */
+	u64 charged;		/* to the budget, for the chunks */
+	u64 queue_bytes;	/* and for the queues */
 	struct krp_rig_region region[KRP_PROBE_REGIONS];
 	bool borrowed;		/* the control link's queue pair has registered a region */
 };
@@ -52,6 +54,12 @@ extern const struct krp_probe_ops krp_rig_ops;
 static inline int krp_rig_errno(long ret)
 {
 	return abs(ret);
+}
+
+/* About what a driver allocates for an MR. */
+static inline u64 krp_rig_mr_bytes(u32 pages)
+{
+	return 1024 + 32ULL * pages;
 }
 
 int krp_rig_memory_create(struct krp_probe *probe);

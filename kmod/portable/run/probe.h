@@ -8,6 +8,7 @@
 #define _KRP_PROBE_H
 
 #include "../engine.h"
+#include "../room.h"
 #include "probe_program.h"
 
 enum krp_probe_opcode {
@@ -172,6 +173,10 @@ int krp_probe_check_range(struct krp_probe *probe, const struct krp_probe_region
 			  const struct krp_probe_series *series, bool exactly);
 void krp_probe_scan(struct krp_probe *probe);
 
+/* probe_guard.c */
+int krp_probe_guard(struct krp_probe *probe, const struct krp_probe_wr *wr, u32 count,
+		    bool is_recv);
+
 /* probe_queue.c */
 struct krp_probe_wr *krp_probe_queue(struct krp_probe *probe, enum krp_probe_opcode opcode);
 int krp_probe_post(struct krp_probe *probe);
@@ -186,6 +191,20 @@ int krp_probe_transfer(struct krp_probe *probe, const struct krp_probe_step *ste
 static inline bool krp_probe_can(const struct krp_probe *probe, u64 what)
 {
 	return (probe->limit[KRP_LIMIT_CAN] & what) != 0;
+}
+
+/* About what a driver allocates for a probe's own queues. Each entry grows with its SGEs. */
+static inline u64 krp_probe_queue_bytes(const struct krp_probe_setup *setup)
+{
+	u64 payload = setup->sges * sizeof(struct krp_probe_sge) + setup->inline_bytes;
+
+	return setup->depth * (KRP_ENTRY_BYTES + 4 * payload);
+}
+
+/* Likewise for a CQ, QP or SRQ of @count entries that a make step asks for. */
+static inline u64 krp_probe_make_bytes(enum krp_make what, u32 count)
+{
+	return count * (what == KRP_MAKE_QP ? KRP_ENTRY_BYTES : KRP_ENTRY_BYTES / 4);
 }
 
 static inline u32 krp_key_aged(u32 key, u32 age)

@@ -20,7 +20,8 @@ struct planner {
 	const struct krp_probe_step *mapped_by[2 * KRP_PROBE_REGIONS];
 	u32 freed;		/* a bit for each region */
 	u64 used[2];		/* bytes of memory */
-	const struct krp_probe_step *loop;	/* that is open */
+	struct krp_probe_step *loop;	/* that is open */
+	bool repeating;		/* this is the loop's second round */
 	bool waiting;		/* receives are posted that no SEND is for */
 	bool drained;
 
@@ -100,7 +101,7 @@ static int place(struct planner *p)
 	return 0;
 }
 
-static int plan_map(struct planner *p)
+static int lay_out(struct planner *p)
 {
 	struct krp_probe_step *step = p->step;
 	struct krp_probe_layout *layout = &step->layout;
@@ -118,9 +119,15 @@ static int plan_map(struct planner *p)
 		return ret;
 	layout->pages = krp_step_has(step, KRP_ARG_PAGES) ? step->arg[KRP_ARG_PAGES] :
 							    krp_layout_pages(layout);
-	p->mapped_by[step->region] = step;
-	p->freed &= ~BIT(step->region);
 	return 0;
+}
+
+static int plan_map(struct planner *p)
+{
+	p->mapped_by[p->step->region] = p->step;
+	p->freed &= ~BIT(p->step->region);
+	/* Every round of a loop maps the same memory. */
+	return p->repeating ? 0 : lay_out(p);
 }
 
 /* Only a key of our own making is ever spoiled or taken away. */
@@ -129,7 +136,8 @@ static int use(struct planner *p, u32 region, bool tampers)
 	if (!p->mapped_by[region])
 		return bad(p, "no earlier step gives its region memory");
 	if (tampers && krp_layout_is_raw(&p->mapped_by[region]->layout))
-		return bad(p, "a DMA key cannot be changed, missed or invalidated");
+		return bad(p, "a DMA key cannot be changed, missed or invalidated%s",
+			   p->repeating ? ", and the region has one in the loop's next round" : "");
 	return 0;
 }
 
@@ -202,7 +210,7 @@ static int plan_transfer(struct planner *p)
 	if (!ret && inv)
 		ret = use(p, arg[KRP_ARG_INV], true);
 	if (!ret && krp_step_has(step, KRP_ARG_AND)) {
-		ret = use(p, arg[KRP_ARG_AND], false);
+		ret = use(p, arg[KRP_ARG_AND], arg[KRP_ARG_LAGE]);
 		p->busy |= BIT(arg[KRP_ARG_AND]);
 	}
 	p->busy |= BIT(step->region);
@@ -258,7 +266,7 @@ static int plan_step(struct planner *p)
 	case KRP_DO_END:
 		if (step->verb != (p->loop ? KRP_DO_END : KRP_DO_LOOP))
 			return bad(p, "each loop has one end, and they do not nest");
-		p->loop = p->loop ? NULL : step;
+		p->loop = p->loop ? NULL : p->step;
 		return 0;
 	default:
 		if (krp_step_transfers(step))
@@ -329,6 +337,22 @@ static int finish(struct planner *p)
 	return 0;
 }
 
+/*
+ * What a region is depends only on the last step that changed it. So all rounds
+ * after the first begin alike, and checking the second checks them all.
+ */
+static int plan_later_rounds(struct planner *p, struct krp_probe_step *loop)
+{
+	const struct krp_probe_step *end = p->step;
+	int ret = 0;
+
+	p->repeating = true;
+	for (p->step = loop; p->step <= end && !ret; p->step++)
+		ret = plan_step(p) ?: end_step(p);
+	p->repeating = false;
+	return ret;
+}
+
 int krp_probe_plan(struct krp_probe_program *program, const char *text,
 		   struct krp_failure *failure)
 {
@@ -338,8 +362,12 @@ int krp_probe_plan(struct krp_probe_program *program, const char *text,
 	int ret = 0;
 
 	for (i = 0; i < program->steps && !ret; i++) {
+		struct krp_probe_step *loop = p.loop;
+
 		p.step = &program->step[i];
 		ret = plan_step(&p) ?: end_step(&p);
+		if (!ret && p.step->verb == KRP_DO_END && loop->arg[KRP_ARG_N] > 1)
+			ret = plan_later_rounds(&p, loop);
 	}
 	return ret ?: finish(&p);
 }

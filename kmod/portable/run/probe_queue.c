@@ -22,6 +22,9 @@ int krp_probe_post(struct krp_probe *probe)
 
 	if (!count || probe->refused)
 		return 0;
+	ret = krp_probe_guard(probe, &probe->wr[probe->posted], count, false);
+	if (ret)
+		return ret;
 	ret = probe->ops->post_send(probe, &probe->wr[probe->posted], count, &posted);
 	/* Inline data is the caller's again at once, so a driver that reads it late shows. */
 	memset(probe->inlined, 0, probe->queued * probe->setup.inline_bytes);
@@ -53,6 +56,9 @@ int krp_probe_receive(struct krp_probe *probe, const struct krp_probe_region *re
 							 krp_key_aged(region->lkey, age) };
 		}
 	}
+	ret = krp_probe_guard(probe, probe->wr, count, true);
+	if (ret)
+		return ret;
 	ret = probe->ops->post_recv(probe, probe->wr, count, &posted);
 	probe->receives += posted;
 	return krp_probe_called(probe, KRP_CALL_POST_RECV, ret, probe->receives);

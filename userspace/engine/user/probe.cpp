@@ -8,6 +8,7 @@
 
 #include "engine/user/connection.hpp"
 #include "engine/user/end.hpp"
+#include "memory/promise.hpp"
 
 extern "C" {
 #include "../../../kmod/portable/run/probe.h"
@@ -123,6 +124,7 @@ int create_qp(krp_probe* probe, u32 inline_bytes) {
   attr.sq_sig_all = (setup.flags & KRP_SETUP_SIGNAL_ALL) != 0 ? 1 : 0;
   int err = 0;
   const int failure = guarded(probe->end, [&] {
+    const memory::Promise queues(krp_probe_queue_bytes(&setup));
     rig.qp = Connection::of(&probe->end->second).create_probe_qp(rig.pd.get(), attr);
     if (!rig.qp) err = last_errno();
   });
@@ -245,7 +247,7 @@ int to_error(krp_probe* probe) {
   return errno_of(ibv_modify_qp(rig_of(probe).qp, &attr, IBV_QP_STATE));
 }
 
-int make(krp_probe* probe, krp_make what, u32 count, u32 /*pages*/) {
+int make_queue(krp_probe* probe, krp_make what, u32 count) {
   const Rig& rig = rig_of(probe);
   if (what == KRP_MAKE_CQ) return make_cq(probe, count) ? 0 : last_errno();
   if (what == KRP_MAKE_SRQ) return make_srq(rig, count, 1) ? 0 : last_errno();
@@ -254,6 +256,15 @@ int make(krp_probe* probe, krp_make what, u32 count, u32 /*pages*/) {
   attr.cap = {count, count, 1, 1, 0};
   attr.qp_type = IBV_QPT_RC;
   return Qp(ibv_create_qp(rig.pd.get(), &attr)) ? 0 : last_errno();
+}
+
+int make(krp_probe* probe, krp_make what, u32 count, u32 /*pages*/) {
+  int err = 0;
+  const int failure = guarded(probe->end, [&] {
+    const memory::Promise queue(krp_probe_make_bytes(what, count));
+    err = make_queue(probe, what, count);
+  });
+  return failure != 0 ? failure : err;
 }
 
 }  // namespace
