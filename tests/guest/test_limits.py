@@ -70,6 +70,10 @@ def test_queues_count_as_memory(guest, setting):
     assert outcome.error == "ENOMEM" and "4096 KiB that all runs may hold" in outcome.message
     assert "max_mem_mb" in outcome.next
     passes(guest, f"{LOOPBACK},bw,size=1")
+    for steps in ("make:what=qp:n=65536", "make:what=cq:n=65536", "make:what=srq:n=65536",
+                  "reg:a:len=64K/reg:x:len=64K/send:a:x:n=2048:sges=16:rsges=16"):
+        outcome = run(guest, f"loopback,addr=192.0.2.1,probe={steps}")
+        assert outcome.error == "ENOMEM" and "all runs may hold" in outcome.message, steps
     assert guest.read(f"{PARAMETERS}/held_bytes") == "0\n"
 
 
@@ -112,6 +116,34 @@ def test_buffers_that_fit_only_one_at_a_time_are_refused(guest, tight):
     assert outcome.error == "ENOMEM" and "that this host can spare" in outcome.message
     error = fails(guest, f"run {LOOPBACK},bw,size=60M")
     assert error["code"] == "ENOMEM" and "that this host can spare" in error["message"]
+
+
+@pytest.fixture
+def cgroup(guest):
+    """Gives the words that put a command below a cgroup with that limit."""
+    def below(file, limit):
+        guest.run(f"""set -e; mkdir -p /tmp/cg; mount -t cgroup2 none /tmp/cg; cd /tmp/cg
+                      echo +memory +hugetlb > cgroup.subtree_control; mkdir -p job/step
+                      echo {limit} > job/{file}""", check=True)
+        return "echo $$ > /tmp/cg/job/step/cgroup.procs;"
+
+    yield below
+    guest.run("rmdir /tmp/cg/job/step /tmp/cg/job; umount /tmp/cg", check=True)
+
+
+def test_the_user_engine_keeps_to_its_memory_cgroup(guest, cgroup):
+    inside = cgroup("memory.max", "32M")
+    for line in ("bw --size 64M --count 1", "bw --size 14M --count 1 --duplex",
+                 "ping --size 1M --qps 16"):
+        error = fails(guest, f"{line} --loopback", inside)
+        assert error["code"] == "ENOMEM" and "32M in /tmp/cg/job/memory.max" in error["next"]
+    guest.run(f"{inside} krpingctl bw --loopback --engine user --size 4M --count 1", check=True)
+
+
+def test_the_user_engine_survives_a_cgroups_limit_on_huge_pages(guest, cgroup, setting):
+    setting("/proc/sys/vm/nr_hugepages", 8)
+    error = fails(guest, "ping --loopback --memory hugetlb", cgroup("hugetlb.2MB.max", 0))
+    assert error["code"] == "ENOSPC" and "cgroup" in error["next"]
 
 
 def test_a_containers_root_can_neither_run_nor_read_results(guest):

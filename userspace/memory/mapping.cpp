@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "memory/mapping.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
+
+#include <algorithm>
 
 namespace krping::memory {
 namespace {
 
 constexpr std::uint64_t kMiB = 1 << 20;
+constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14
 
 void* map_exactly(const Place& place, int protection, int flags, int fd, std::uint64_t offset) {
   void* wanted = reinterpret_cast<void*>(place.address);
@@ -23,6 +26,14 @@ Mapping::~Mapping() { munmap(data_, size_); }
 void Mapping::populate(const Progress& progress) const {
   const std::uint64_t page = page_size();
   for (std::uint64_t offset = 0; offset < size_; offset += page) {
+    // Where touching a page would raise SIGBUS, this call returns EFAULT.
+    if (offset % kMiB == 0 &&
+        madvise(static_cast<std::uint8_t*>(data_) + offset, std::min(kMiB, size_ - offset),
+                kPopulateWrite) != 0 &&
+        errno == EFAULT) {
+      throw Error(ENOSPC, "the kernel refuses this process the pages of a buffer",
+                  "raise the hugetlb limit of its cgroup, or use a smaller size= or txdepth=");
+    }
     static_cast<volatile std::uint8_t*>(data_)[offset] = 0;
     if (progress && (offset + page) % kMiB == 0) progress();
   }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Refuses what the host cannot spare. Pinned memory cannot be reclaimed, so overcommitting it
-// ends with the OOM killer.
+// Refuses what the host or a memory cgroup cannot spare. Pinned memory cannot be reclaimed, so
+// overcommitting it ends with the OOM killer.
 #pragma once
 
 #include <cstdint>

@@ -10,6 +10,7 @@
 
 #include "engine/user/engine.hpp"
 #include "host/sysfs.hpp"
+#include "memory/cgroup.hpp"
 #include "memory/explain.hpp"
 
 namespace krping::memory {
@@ -105,6 +106,31 @@ TEST(MemoryPool, AnInterruptedAllocationGivesItsRoomBack) {
 
 TEST(MemoryPool, MoreThanTheHostHasIsRefusedUntouched) {
   EXPECT_THAT(error_from([] { Pool({}).allocate(1ULL << 46); }).what(), HasSubstr("can spare"));
+}
+
+TEST(MemoryCgroup, EveryLimitAboveTheProcessCountsInEitherVersion) {
+  const std::string root = testing::TempDir() + "krping-cgroup-" + std::to_string(getpid());
+  for (const auto& [name, text] : std::map<std::string, std::string>{
+           {"mounts",
+            "none " + root + "/v2 cgroup2 rw 0 0\nnone " + root + "/v1 cgroup memory 0 0\n"},
+           {"cgroup", "4:cpu,memory:/docker/1f\n0::/job/step\n"},
+           {"v2/job/step/memory.max", "max\n"},
+           {"v2/job/memory.max", "1000\n"},
+           {"v2/job/memory.current", "700\n"},
+           {"v2/job/memory.stat", "anon 400\nfile 300\ninactive_file 100\nactive_file 50\n"},
+           {"v1/memory.limit_in_bytes", "500\n"},
+           {"v1/memory.usage_in_bytes", "400\n"},
+           {"v1/memory.stat", "inactive_file 1\ntotal_inactive_file 20\n"}}) {
+    const std::filesystem::path path = std::filesystem::path(root) / name;
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text;
+  }
+  const std::vector<CgroupLimit> limits = cgroup_limits(root);
+  std::filesystem::remove_all(root);
+  ASSERT_EQ(limits.size(), 2U);
+  EXPECT_EQ(limits[0].file, root + "/v2/job/memory.max");
+  EXPECT_EQ(limits[0].available, 450U);
+  EXPECT_EQ(limits[1].available, 120U);
 }
 
 TEST(MemoryFile, AnOrdinaryFileIsNeverTakenOrMade) {
