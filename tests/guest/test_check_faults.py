@@ -74,6 +74,8 @@ FOUND_BY = {
     "no_empty": "transfer/empty",
 }
 ON_SIW = {"lazy_read_inv", "swap_pages", "write_grants_read", "stale_rkey", "last_write_sge"}
+# Storage would meet these, though the cases that play its own sequences do not.
+BREAK_STORAGE = {"ring_wrap", "stale_page", "length_16", "key_wrap", "first_page", "lazy_local_inv"}
 # These have tests of their own, here or with the runs.
 OTHERS = {"dma_4g", "corrupt", "bad_rkey", "lose_completions", "wrong_opcode", "sink_rights",
           "count", "exercise", "refuse", "tripwire"}
@@ -113,7 +115,10 @@ def test_every_fault_is_tried(guest, faults):
 
 @pytest.mark.parametrize("fault", FOUND_BY)
 def test_check_finds(guest, faults, fault):
-    assert_found(guest, faults, "siw" if fault in ON_SIW else "rxe", FOUND_BY[fault], fault)
+    report = assert_found(guest, faults, "siw" if fault in ON_SIW else "rxe", FOUND_BY[fault],
+                          fault)
+    if fault in BREAK_STORAGE:
+        assert report["devices"][0]["storage"] == {"NVMe-oF": "no", "NFS/RDMA": "no"}
 
 
 def test_check_finds_one_wrong_byte_in_megabytes(guest, faults):

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/expectation.hpp"
 
+#include <algorithm>
+
 #include "output/text.hpp"
 
 namespace krping::check {
@@ -16,13 +18,19 @@ Expectation::Expectation(const report::Saved& saved) {
                       "make it with: krpingctl check --json > FILE");
 }
 
-Changes Expectation::compare(const std::vector<Survey>& surveys) const {
+Changes Expectation::compare(const std::vector<Survey>& surveys, bool chosen) const {
   Changes changes;
+  for (const auto& known : by_device_) {
+    const auto is_it = [&](const Survey& survey) { return survey.name() == known.first; };
+    if (!chosen && !known.first.empty() && std::ranges::none_of(surveys, is_it))
+      changes.gone.push_back(known.first);
+  }
   for (const Survey& survey : surveys) {
-    // One device's verdicts serve for another, as names change between hosts.
+    // Names change between hosts, so a lone device's verdicts serve for the one that is chosen.
     auto known = by_device_.find(survey.name());
-    if (by_device_.size() == 1) known = by_device_.begin();
+    if (by_device_.size() == 1 && (chosen || by_device_.contains(""))) known = by_device_.begin();
     for (const Result& result : survey.results) {
+      if (result.judgement.untried) continue;
       Change change{survey.name(), result.name, std::nullopt, result.judgement.verdict};
       if (known != by_device_.end() && known->second.contains(result.name))
         change.before = known->second.at(result.name);

@@ -17,6 +17,7 @@ struct Change {
 struct Changes {
   std::vector<Change> worse;
   std::vector<Change> better;
+  std::vector<std::string> gone;  // devices that were expected, and not checked
 };
 
 // The verdicts of an earlier --json.
@@ -25,7 +26,8 @@ class Expectation {
   // Throws a usage error that names the place.
   explicit Expectation(const report::Saved& saved);
 
-  Changes compare(const std::vector<Survey>& surveys) const;
+  // Unless the user has `chosen` the device, all those of the earlier check are expected.
+  Changes compare(const std::vector<Survey>& surveys, bool chosen) const;
 
  private:
   std::map<std::string, std::map<std::string, Verdict>> by_device_;

@@ -126,14 +126,4 @@ std::vector<Answer> reach(const std::vector<Result>& results, const Device& devi
   return answers;
 }
 
-std::vector<Answer> storage(const std::vector<Result>& results) {
-  std::vector<Answer> answers;
-  for (const auto& [key, subject] : {std::pair{"nvme", "NVMe-oF"}, {"nfs", "NFS/RDMA"}}) {
-    const Tally sum = tally(results, std::string("storage/") + key);
-    // The pools, the client's sequence and the server's.
-    answers.push_back({subject, !sum.failed.empty() ? "no" : sum.passed >= 3 ? "yes" : "unknown"});
-  }
-  return answers;
-}
-
 }  // namespace krping::check

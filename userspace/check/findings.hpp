@@ -20,11 +20,10 @@ std::vector<Finding> group(const std::vector<Result>& results);
 struct Answer {
   std::string subject;
   std::string answer;
+  std::string why;  // if it is not plain
 };
 
 // The range in which each DMA key works.
 std::vector<Answer> reach(const std::vector<Result>& results, const Device& device);
-// "yes", "no" or "unknown" for NVMe-oF and NFS/RDMA.
-std::vector<Answer> storage(const std::vector<Result>& results);
 
 }  // namespace krping::check

@@ -2,6 +2,7 @@
 // A check as JSON. docs/check.md lists the keys.
 #include <nlohmann/json.hpp>
 
+#include "check/consumers.hpp"
 #include "check/report.hpp"
 #include "engine/engines.hpp"
 #include "run/json.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 Json answers_json(const std::vector<Answer>& answers) {
   Json json = Json::object();
-  for (const auto& [subject, answer] : answers) json[subject] = answer;
+  for (const Answer& one : answers) json[one.subject] = one.answer;
   return json;
 }
 
@@ -77,6 +78,7 @@ void record(Output& out, const Changes& changes) {
     }
     out.json()[key] = all;
   }
+  out.json()["gone"] = changes.gone;
 }
 
 }  // namespace krping::check

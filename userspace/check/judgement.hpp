@@ -91,6 +91,7 @@ struct Judgement {
   Traits traits = 0;         // of that request, if they may be why; 0 if the rule is cause enough
   std::set<Traits> cleared;  // of the requests that worked
   bool slow = false;         // it waited in vain
+  bool untried = false;      // a skip that the device could have run, as when memory was short
 };
 
 }  // namespace krping::check

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/model.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -40,6 +40,11 @@ const krp_observation* find(const Seen& seen, krp_seen kind, std::optional<std::
   return found == seen.end() ? nullptr : &*found;
 }
 
+// ENOMEM tells a consumer that the queue is full, and EOPNOTSUPP that the opcode is missing.
+bool means_bad_request(u64 err) {
+  return err == EINVAL || err == EACCES || err == EFAULT || err == EPERM;
+}
+
 class Model {
  public:
   Model(const Program& program, Observations seen)
@@ -56,6 +61,7 @@ class Model {
   bool is_advertised(const krp_probe_step& step) const;
   std::optional<Breach> check_post(const Chain& chain, const krp_observation& refusal) const;
   std::optional<Breach> check_call(const krp_observation& refusal) const;
+  bool ends_as_meant(std::size_t first, std::size_t last) const;
   TurnResult take_turn(std::size_t first, std::size_t last, const Seen& seen);
 
   const Program& program_;
@@ -63,6 +69,7 @@ class Model {
   Verbs verbs_;
   Turns turns_;
   std::size_t idle_receives_ = 0;
+  bool must_refuse_ = false;  // a request of the latest turn
   Judgement judgement_;
 };
 
@@ -119,19 +126,27 @@ bool Model::is_advertised(const krp_probe_step& step) const {
   }
 }
 
-// A driver may turn down at once what the device would refuse.
+// A driver may turn down at once a request that it can see to be wrong, but no other.
 std::optional<Breach> Model::check_post(const Chain& chain, const krp_observation& refusal) const {
   const bool receive = refusal.code == KRP_CALL_POST_RECV;
   const std::string answer = fmt::format("could not be posted: ib_post_{}() returned {}",
                                          receive ? "recv" : "send", errno_name(refusal.value));
   std::size_t before = refusal.at;
+  const Request* unjudged = nullptr;
   for (const Request& request : chain.requests) {
-    if (request.fate != Fate::success) return std::nullopt;
-    if ((receive && !request.has_receive) || before-- != 0) continue;
-    return Breach{
-        Verdict::fail, "a valid request is not taken",
-        fmt::format("the {}{} {}", receive ? "receive for the " : "", request.words, answer),
-        request.step, request.traits};
+    if ((receive && !request.has_receive) || before-- != 0) {
+      if (!unjudged && request.fate > Fate::maybe) unjudged = &request;
+      continue;
+    }
+    const std::string what =
+        fmt::format("the {}{} {}", receive ? "receive for the " : "", request.words, answer);
+    if (!(receive ? request.wrong_receive : request.wrong_here))
+      return Breach{Verdict::fail, "a valid request is not taken", what, request.step,
+                    request.traits};
+    if (!means_bad_request(refusal.value))
+      return Breach{Verdict::fail, "a post is refused with the wrong errno", what, request.step};
+    if (!unjudged) return std::nullopt;
+    return Breach{Verdict::skip, "a request was not waited for", what, unjudged->step};
   }
   return Breach{Verdict::fail, "a valid request is not taken", "a receive " + answer, refusal.step};
 }
@@ -175,6 +190,8 @@ TurnResult Model::take_turn(std::size_t first, std::size_t last, const Seen& see
     verbs_.add(chain, index, mapped ? mapped->len : 0);
   }
   verbs_.end_turn(chain, last);
+  must_refuse_ = std::ranges::any_of(chain.requests,
+                                     [](const Request& one) { return one.fate > Fate::maybe; });
   if (at_post) return {check_post(chain, *refusal), true};
 
   TurnResult result = judge_turn({program_, chain, seen, last, idle_receives_,
@@ -184,6 +201,14 @@ TurnResult Model::take_turn(std::size_t first, std::size_t last, const Seen& see
     for (const Request& request : chain.requests)
       judgement_.cleared.insert(request.len != 0 ? request.traits : request.traits & kWithoutBytes);
   return result;
+}
+
+// A device may refuse what is beyond its limits, or left open. Any steps behind are then untried.
+bool Model::ends_as_meant(std::size_t first, std::size_t last) const {
+  const auto steps = program_.steps();
+  const auto is_lax = [](const krp_probe_step& step) { return step.arg[KRP_ARG_LAX] != 0; };
+  return must_refuse_ || last + 1 == steps.size() ||
+         std::ranges::any_of(steps.subspan(first, last + 1 - first), is_lax);
 }
 
 Judgement Model::run() {
@@ -210,7 +235,10 @@ Judgement Model::run() {
       break;
     }
     judgement_.slow |= find(*seen, KRP_SEEN_SILENCE) != nullptr;
-    const auto [breach, is_last] = take_turn(first, last, *seen);
+    auto [breach, is_last] = take_turn(first, last, *seen);
+    if (is_last && !breach && !ends_as_meant(first, last))
+      breach = Breach{Verdict::skip, "the device may refuse a step",
+                      "the steps behind it were not tried", last};
     if (breach) {
       const std::size_t step = std::min(breach->step, last);
       judgement_.verdict = breach->verdict;
@@ -231,6 +259,12 @@ Judgement Model::run() {
 bool is_fault(int err) {
   return err == -EIO || err == -EBADMSG || err == -ETIMEDOUT || err == -ECONNRESET ||
          err == -EPROTO;
+}
+
+// The errors that say what this device, peer or memory does not offer. Others could pass with time.
+bool is_lack(int err) {
+  return err == -EOPNOTSUPP || err == -EPERM || err == -EINVAL || err == -EFAULT ||
+         err == -EADDRNOTAVAIL;
 }
 
 }  // namespace
@@ -255,6 +289,7 @@ Judgement judge(const Run& run) {
     judgement.detail = static_cast<const char*>(result.failure.cause);
   else
     judgement.detail = fault ? error->what() : fmt::format("{}; {}", error->what(), error->next);
+  judgement.untried = !fault && !is_lack(result.failure.err);
   judgement.slow = stuck || result.failure.err == -ETIMEDOUT;
   return judgement;
 }

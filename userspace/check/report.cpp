@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include "check/consumers.hpp"
 #include "output/shell.hpp"
 #include "output/table.hpp"
 
@@ -81,7 +82,8 @@ std::string junit_case(const Survey& survey, const Result& result) {
   const std::string detail = xml(judgement.detail);
   std::string body;
   if (judgement.verdict == Verdict::fail)
-    body = fmt::format("<failure message=\"{}\">{}</failure>", detail, xml(command_of(result)));
+    body = fmt::format("<failure message=\"{}\">{}</failure>", detail,
+                       result.reproduce.empty() ? "" : xml(command_of(result)));
   else if (judgement.verdict == Verdict::skip)
     body = fmt::format("<skipped message=\"{}\"/>", detail);
   else if (judgement.verdict == Verdict::note)
@@ -107,10 +109,13 @@ std::string summary(const Survey& survey, bool colour) {
   for (const Result& result : survey.results)
     if (result.judgement.detail.starts_with("random probes"))
       text += wrapped(result.name + ": " + result.judgement.detail, "", "  ");
-  for (const auto& [subject, answer] : reach(survey.results, survey.device))
-    text += wrapped(fmt::format("The {} {}.", subject, answer), "", "  ");
-  for (const auto& [subject, answer] : storage(survey.results))
-    if (answer != "unknown") text += fmt::format("Will {} work? {}\n", subject, answer);
+  for (const Answer& one : reach(survey.results, survey.device))
+    text += wrapped(fmt::format("The {} {}.", one.subject, one.answer), "", "  ");
+  for (const auto& [subject, answer, why] : storage(survey.results))
+    text += fmt::format("Will {} work? {}{}\n", subject, answer == "unknown" ? "not known" : answer,
+                        why.empty() ? "" : ": " + why);
+  if (survey.unfinished)
+    text += wrapped(fmt::format("Not finished: {}.", survey.unfinished->what()), "", "  ");
   text += "Not covered:\n";
   for (const std::string& line : survey.not_covered) text += wrapped(line, "- ", "  ");
   return text;
@@ -123,7 +128,16 @@ std::string case_table(const Survey& survey, bool colour) {
   return table.render(colour) + "\n";
 }
 
-std::string junit(const std::vector<Survey>& surveys) {
+std::string junit(std::vector<Survey> surveys, const std::optional<Error>& error) {
+  if (surveys.empty()) surveys.emplace_back();
+  // Only "fault" is already in the cases' own verdicts.
+  if (error && error->code != "fault" &&
+      std::ranges::none_of(surveys, [](const Survey& one) { return one.unfinished.has_value(); }))
+    surveys.back().unfinished = error;
+  for (Survey& survey : surveys)
+    if (const auto& why = survey.unfinished)
+      survey.results.push_back({"check", "", {.verdict = Verdict::fail, .detail = why->what()}});
+
   std::string text = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
   for (const Survey& survey : surveys) {
     text += fmt::format(
@@ -143,6 +157,8 @@ std::string summary(const Changes& changes) {
     for (const Change& change : *list)
       text += fmt::format("{}: {} {}: {}, was {}\n", word, printable(change.device), change.name,
                           name_of(change.now), change.before ? name_of(*change.before) : "not run");
+  for (const std::string& device : changes.gone)
+    text += fmt::format("worse: {} was not checked\n", printable(device));
   return text.empty() ? "No verdict is worse or better than expected.\n" : text;
 }
 

@@ -11,7 +11,8 @@ namespace krping::check {
 std::string summary(const Survey& survey, bool colour);
 std::string summary(const Changes& changes);
 std::string case_table(const Survey& survey, bool colour);
-std::string junit(const std::vector<Survey>& surveys);
+// A check that ends in an `error`, or is unfinished, has a failure for that.
+std::string junit(std::vector<Survey> surveys, const std::optional<Error>& error);
 
 // These add to what --json prints.
 void record(Output& out, const std::vector<Survey>& surveys);

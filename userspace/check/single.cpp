@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/single.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "check/report.hpp"
 #include "run/json.hpp"
@@ -37,7 +37,8 @@ void run_probe(Engine& engine, const Step& step, const Watch& watch) {
   else if (outcome.error && result.failure.err == -EINVAL)
     outcome.error->exit = ExitCode::usage;
   else if (judgement.verdict == Verdict::skip && !outcome.error)
-    outcome.error = Error(ExitCode::cannot_run, "E2BIG", judgement.detail, "split the probe");
+    outcome.error = Error(ExitCode::cannot_run, result.probe.full ? "E2BIG" : "EOPNOTSUPP",
+                          judgement.detail, "split the probe");
   krping::record(watch.out, outcome);
   record(watch.out, judgement);
   if (outcome.error) throw Error(*outcome.error);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/survey.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -22,6 +22,12 @@ constexpr unsigned int kTriesForFinding = 3;
 constexpr unsigned int kTriesForExplored = 120;
 constexpr std::size_t kFindingsShrunk = 8;
 constexpr std::size_t kExploredAtOnce = 8;
+
+// Any other failure is for the cases to show.
+std::string why_not_high(Runner& runner) {
+  const Run run = runner.ask("probe=setup:place=high");
+  return run.result.failure.err == -EOPNOTSUPP ? judge(run).detail : "";
+}
 
 // Returns the failure of a device on which no probe can even begin.
 std::optional<Result> learn(Runner& runner, Survey& survey) {
@@ -45,7 +51,7 @@ std::optional<Result> learn(Runner& runner, Survey& survey) {
   if (!device.is_kernel())
     device.why_not_high = "it needs the kernel engine at both ends";
   else if (device.limits.can(KRP_CAN_DMA))
-    device.why_not_high = judge(runner.ask("probe=setup:place=high")).detail;
+    device.why_not_high = why_not_high(runner);
   return std::nullopt;
 }
 
@@ -91,7 +97,7 @@ std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t 
   std::vector<Result> found;
   Result rest{fmt::format("explore/{}", seed)};
   std::array<std::uint64_t, 4> count{};
-  for (std::uint64_t number = 0; (number == 0 || Clock::now() < until) && !runner.interrupted();) {
+  for (std::uint64_t number = 0; (number == 0 || Clock::now() < until) && !runner.cut_short();) {
     std::vector<Case> batch;
     for (; batch.size() < kExploredAtOnce; number++)
       batch.push_back({fmt::format("{}/{}", rest.name, number),
@@ -151,8 +157,19 @@ std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
   if (survey.device.loopback) lines.emplace_back("the wire and a second device: this was loopback");
   if (!runner.watches_kernel_log()) lines.emplace_back("kernel warnings: /dev/kmsg cannot be read");
   if (!survey.device.loopback) lines.emplace_back("warnings of the peer's kernel");
-  if (runner.interrupted()) lines.emplace_back("what was left when it was stopped");
   return lines;
+}
+
+std::optional<Error> unfinished(const Survey& survey, const Runner& runner) {
+  if (const auto error = runner.cut_short()) return error;
+  const auto is_untried = [](const Result& result) { return result.judgement.untried; };
+  const auto first = std::ranges::find_if(survey.results, is_untried);
+  if (first == survey.results.end()) return std::nullopt;
+  return Error(ExitCode::cannot_run, "untried",
+               fmt::format("{} could not be run on {}, such as {}: {}",
+                           count_of(std::ranges::count_if(survey.results, is_untried), "case"),
+                           survey.name(), first->name, first->judgement.detail),
+               "mend that, and run it again");
 }
 
 }  // namespace
@@ -188,6 +205,11 @@ Survey survey(Runner& runner, const Wishes& wishes) {
     if (!dead && !repeats && !example.name.starts_with("explore/"))
       example = smaller(runner, example, kTriesForFinding);
   }
+  if (const auto complaints = runner.other_complaints(survey.results)) {
+    survey.results.push_back(*complaints);
+    survey.findings.insert(survey.findings.begin(), group({*complaints}).front());
+  }
+  survey.unfinished = unfinished(survey, runner);
   survey.not_covered = not_covered(survey, runner, wishes);
   if (dead) survey.not_covered.emplace_back("every case: no probe could begin");
   survey.seconds = std::chrono::duration<double>(Clock::now() - began).count();

@@ -24,6 +24,7 @@ struct Survey {
   std::vector<Result> results;
   std::vector<Finding> findings;
   std::vector<std::string> not_covered;
+  std::optional<Error> unfinished;  // why cases that the device could run have no verdict
   double seconds = 0;
 
   std::string name() const { return static_cast<const char*>(local.device); }

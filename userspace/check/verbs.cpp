@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "check/verbs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -138,6 +138,7 @@ void Verbs::add_registration(Chain& chain, std::size_t index, std::uint32_t mapp
   request.traits |= traits_of(region.layout, target) | bit(Trait::reused, region.registrations > 1);
   if (foreign) refuse(request, Fate::key_operation, "that registers another PD's region");
   if (was_valid) refuse(request, Fate::key_operation, "that registers a valid region again");
+  request.wrong_here = foreign || was_valid;
   chain.requests.push_back(request);
 }
 
@@ -247,8 +248,10 @@ Verbs::Access Verbs::receive_access(Request& request, const krp_probe_series& se
   std::uint32_t left = request.len;
   for (std::uint32_t sge = 0; sge < series.sges; sge++) {
     krp_probe_range range = krp_series_sge(&series, nth, sge);
-    if (access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE).wrong)
+    if (access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE).wrong) {
       refuse(request, Fate::maybe, "whose receive is wrong where it is not used");
+      request.wrong_receive = true;
+    }
     range.len = std::min(range.len, left);
     left -= range.len;
     const Access used = access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE);
@@ -304,15 +307,17 @@ void Verbs::add_transfer(Chain& chain, std::size_t index, std::uint32_t nth) {
                     bit(Trait::many_sges, here.sges > 4);
 
   const Access ours = local_access(request, here, nth);
-  const bool wrong_here = request.fate == Fate::sender;
+  request.wrong_here = request.fate != Fate::success;
   Request elsewhere = request;
   elsewhere.fate = Fate::success;
   const Access theirs = request.opcode == kSend ? receive_access(elsewhere, there, nth)
                                                 : remote_access(elsewhere, remote);
   request.traits = elsewhere.traits;
+  request.wrong_here |= elsewhere.fate == Fate::misaligned;
+  request.wrong_receive = elsewhere.wrong_receive;
   if (elsewhere.fate != Fate::success) {
     // Either end may be the first to notice.
-    request.lax = elsewhere.lax || wrong_here;
+    request.lax = elsewhere.lax || request.fate == Fate::sender;
     refuse(request, elsewhere.fate, elsewhere.why);
   }
   const Access& source = fetches(request) ? theirs : ours;
@@ -350,6 +355,7 @@ void Verbs::add(Chain& chain, std::size_t index, std::uint32_t mapped) {
     Request request = begin(chain, index, kInvalidate);
     chain.unordered |= region.being_read_into;
     invalidate(request, step.region, step.arg[KRP_ARG_AGE], Fate::key_operation);
+    request.wrong_here = request.fate != Fate::success;
     chain.requests.push_back(request);
   } else if (step.verb == KRP_DO_FREE) {
     region.freed = true;

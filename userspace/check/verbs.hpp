@@ -45,6 +45,9 @@ struct Request {
   Fate fate = Fate::success;
   std::string why;         // completes "a WRITE ..."
   bool tolerated = false;  // to accept it all the same is only a note
+  // A driver can see these without the peer, and so may refuse the post.
+  bool wrong_here = false;
+  bool wrong_receive = false;
 
   std::uint32_t len = 0;
   Extents from;       // only what its keys allow

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // krpingctl check.
-#include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>
@@ -16,30 +15,6 @@ namespace {
 
 constexpr std::uint64_t kJobs = 4;
 
-// Opened before the check, so that a bad path costs no time, but emptied only after it.
-class Report {
- public:
-  explicit Report(const std::string& path)
-      : path_(path), fd_(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
-    if (!fd_) throw failure();
-  }
-
-  void write(const std::string& text) const {
-    errno = ENOSPC;
-    if (::write(fd_.get(), text.data(), text.size()) != std::ssize(text) ||
-        (ftruncate(fd_.get(), std::ssize(text)) != 0 && errno != EINVAL))
-      throw failure();
-  }
-
- private:
-  Error failure() const {
-    return system_error(errno, "cannot write " + in_quotes(path_), "give --junit another file");
-  }
-
-  std::string path_;
-  Fd fd_;
-};
-
 bool chooses_memory(const Arguments& args) { return args.has("memory") || args.has("map-at"); }
 
 krp_engine engine_of(const Arguments& args) {
@@ -53,7 +28,8 @@ Memory memory_of(const Arguments& args) {
   try {
     OptionString options("server");
     if (const auto kind = args.text("memory")) options.add("memory", *kind);
-    if (const auto address = args.text("map-at")) options.add("map_at", *address);
+    if (const auto address = args.text("map-at"))
+      options.add("map_at", without_leading_zeros(*address));
     const krp_spec spec = make_step(options.text(), KRP_ENGINE_USER).spec;
     return {static_cast<const char*>(spec.memory), spec.map_at};
   } catch (const Error& error) {
@@ -96,114 +72,192 @@ Wishes wishes_of(const Arguments& args) {
   return wishes;
 }
 
-// The role and the addresses, for each device to check.
-std::vector<std::string> prefixes(const Arguments& args) {
+struct Targets {
+  std::vector<Port> ports;            // that the user named, or all
+  std::vector<std::string> prefixes;  // the role and the addresses, for each device to check
+  std::vector<std::string> left_out;  // the other ports, with the reasons
+};
+
+bool has_address(const Port& port, const krp_addr& address) {
+  return std::ranges::any_of(port.addresses,
+                             [&](const krp_addr& own) { return same_address(own, address); });
+}
+
+std::string why_left_out(const Port& port, const std::set<std::string>& checked) {
+  if (port.state != "active") return "it is " + port.state;
+  if (port.addresses.empty()) return "it has no IP address";
+  if (!checked.contains(port.device))
+    return "it shares its address with another device, and only one of them is checked";
+  return fmt::format("one port of a device is checked; name this one as {}:{}", port.device,
+                     port.number);
+}
+
+void add_loopbacks(Targets& targets) {
+  std::set<std::string> devices;
+  std::set<const Port*> taken;
+  for (const krp_addr& address : usable_addresses(targets.ports)) {
+    const Port& port = *std::ranges::find_if(targets.ports, [&](const Port& one) {
+      return one.state == "active" && has_address(one, address);
+    });
+    if (!devices.insert(port.device).second) continue;
+    taken.insert(&port);
+    targets.prefixes.push_back("loopback,addr=" + address_text(address));
+  }
+  for (const Port& port : targets.ports)
+    if (!taken.contains(&port))
+      targets.left_out.push_back(port_name(port) + ": " + why_left_out(port, devices));
+}
+
+Targets targets_of(const Arguments& args) {
   const std::vector<Port> all = find_ports();
   const bool named = !args.operands.empty();
-  const std::vector<Port> ports = named ? ports_named(all, args.operands.front()) : all;
+  Targets targets{named ? ports_named(all, args.operands.front()) : all};
   if (const auto peer = args.text("peer")) {
     Arguments route{.operands = {*peer}};
     if (named) route.flags["device"] = args.operands;
     OptionString options("client");
     options.add(client_route(route, all));
     options.add("port", std::to_string(args.number_within("port", KRP_DEFAULT_PORT, 65535)));
-    return {options.text()};
+    targets.prefixes = {options.text()};
+  } else {
+    add_loopbacks(targets);
   }
-  const std::vector<krp_addr> usable = usable_addresses(ports);
-  std::vector<std::string> found;
-  std::set<std::string> devices;
-  for (const krp_addr& address : usable) {
-    for (const Port& port : ports) {
-      const auto same = [&](const krp_addr& other) { return same_address(address, other); };
-      if (std::none_of(port.addresses.begin(), port.addresses.end(), same)) continue;
-      if (devices.insert(port.device).second)
-        found.push_back("loopback,addr=" + address_text(address));
-      break;
-    }
-  }
-  return found;
+  return targets;
 }
 
 // Two devices on one interface share its addresses, and the connection manager picks either.
-void insist_on_device(const Arguments& args, const Survey& survey) {
-  if (args.operands.empty()) return;
-  for (const Port& port : ports_named(find_ports(), args.operands.front()))
-    if (port.device == survey.name()) return;
+void insist_on_device(const Arguments& args, const Targets& targets, const Survey& survey) {
+  if (args.operands.empty() || std::ranges::count(targets.ports, survey.name(), &Port::device) != 0)
+    return;
   throw Error(ExitCode::cannot_run, "ENODEV",
               fmt::format("the address of {} led to {}", in_quotes(args.operands.front()),
                           in_quotes(survey.name())),
               "remove one of the two devices from that interface");
 }
 
-void conclude(const std::vector<Survey>& surveys, const std::optional<Expectation>& expected,
-              bool interrupted, Output& out) {
+std::optional<Error> faults_in(const std::vector<Survey>& surveys) {
   std::size_t faults = 0;
-  bool tried = false;
+  for (const Survey& survey : surveys)
+    faults += std::ranges::count(survey.findings, Verdict::fail, &Finding::verdict);
+  if (faults == 0) return std::nullopt;
+  return Error(ExitCode::fault, "fault", "found " + count_of(faults, "fault"),
+               "send the reproducers to the driver's maintainers; --expect accepts known ones");
+}
+
+std::optional<Error> worse_in(const Changes& changes, Output& out) {
+  record(out, changes);
+  out.print("\n" + summary(changes));
+  if (!changes.worse.empty())
+    return Error(ExitCode::fault, "worse",
+                 count_of(changes.worse.size(), "verdict") + " got worse than expected",
+                 "run those cases with --only, or their reproducers");
+  if (changes.gone.empty()) return std::nullopt;
+  return Error(ExitCode::fault, "worse",
+               "--expect has " + join(changes.gone, ", ") + ", which could not be checked here",
+               "krpingctl doctor tells why a device is gone or down; name one to check it alone");
+}
+
+void insist_on_trying(const std::vector<Survey>& surveys) {
   std::set<std::string> reasons;
   for (const Survey& survey : surveys) {
-    for (const Finding& finding : survey.findings) faults += finding.verdict == Verdict::fail;
     for (const Result& result : survey.results) {
-      tried |= result.judgement.verdict != Verdict::skip;
+      if (result.judgement.verdict != Verdict::skip) return;
       reasons.insert(result.judgement.detail);
     }
   }
-  if (expected) {
-    const Changes changes = expected->compare(surveys);
-    record(out, changes);
-    out.print("\n" + summary(changes));
-    if (!changes.worse.empty())
-      throw Error(ExitCode::fault, "worse",
-                  count_of(changes.worse.size(), "verdict") + " got worse than expected",
-                  "run those cases with --only, or their reproducers");
-  } else if (faults != 0) {
-    throw Error(ExitCode::fault, "fault", "found " + count_of(faults, "fault"),
-                "send the reproducers to the driver's maintainers; --expect accepts known ones");
-  }
-  if (interrupted)
-    throw Error(ExitCode::cannot_run, "ECANCELED", "stopped before it finished", "run it again");
-  if (!tried) {
-    // One reason for them all, such as no huge pages, holds its own remedy.
-    throw Error(ExitCode::cannot_run, "EOPNOTSUPP", "none of these cases can be tried here",
-                reasons.size() == 1 ? *reasons.begin() : "--verbose gives the reason for each");
-  }
+  // One reason for them all, such as no huge pages, holds its own remedy.
+  throw Error(ExitCode::cannot_run, "EOPNOTSUPP", "none of these cases can be tried here",
+              reasons.size() == 1 ? *reasons.begin() : "--verbose gives the reason for each");
 }
 
-void run(const Arguments& args, Output& out) {
+void conclude(const std::vector<Survey>& surveys, const std::optional<Error>& found,
+              const std::optional<Error>& unfinished) {
+  if (found && unfinished)
+    throw Error(ExitCode::fault, found->code,
+                fmt::format("{}, and {}", found->what(), unfinished->what()), unfinished->next);
+  if (found) throw Error(*found);
+  if (unfinished) throw Error(*unfinished);
+  insist_on_trying(surveys);
+}
+
+void list_cases(const Wishes& wishes, Output& out) {
+  Survey listed;
+  for (const Case& one : catalogue({})) {
+    if (!matches(wishes.only, one.name)) continue;
+    out.print(one.name + "\n");
+    listed.results.push_back({one.name, "", {.verdict = Verdict::skip, .detail = "only listed"}});
+  }
+  record(out, std::vector{listed});
+}
+
+std::optional<OutputFile> output_of(const Arguments& args, const std::string& flag) {
+  const auto path = args.text(flag);
+  if (!path) return std::nullopt;
+  std::vector<std::string> others;
+  for (const std::string other : {"expect", "log", "junit"})
+    if (other != flag && args.has(other)) others.push_back(args.all(other).back());
+  return OutputFile(flag, *path, others);
+}
+
+// Adds to `surveys` as it goes, so that an Error loses no verdict.
+void check_devices(const Arguments& args, Output& out, std::vector<Survey>& surveys) {
   const Wishes wishes = wishes_of(args);
   const krp_engine kind = engine_of(args);
-  if (args.has("list")) {
-    Survey listed;
-    for (const Case& one : catalogue({})) {
-      if (!matches(wishes.only, one.name)) continue;
-      out.print(one.name + "\n");
-      listed.results.push_back({one.name, "", {.verdict = Verdict::skip, .detail = "only listed"}});
-    }
-    return record(out, std::vector{listed});
-  }
   const std::uint64_t jobs = jobs_of(args);
   std::optional<Expectation> expected;
   if (const auto path = args.text("expect")) expected.emplace(report::load(*path));
-  const std::vector<std::string> targets = prefixes(args);
+  const std::optional<OutputFile> journal = output_of(args, "log");
+  if (journal) journal->sync_folder();
+  Targets targets = targets_of(args);
   const std::unique_ptr<Engine> engine = make_engine(kind);
-  const Journal journal = args.has("log") ? Journal(args.all("log").front()) : Journal();
-  std::optional<Report> xml;
-  if (const auto path = args.text("junit")) xml.emplace(*path);
 
   const Interrupts interrupts;
-  std::vector<Survey> surveys;
-  for (const std::string& prefix : targets) {
-    if (interrupts.came()) break;
+  std::optional<Error> unfinished;
+  for (const std::string& prefix : targets.prefixes) {
     Runner runner(*engine, {prefix, kind, jobs, journal, interrupts,
                             [&out](const std::string& name) { out.progress(name); }});
-    const Survey& latest = surveys.emplace_back(survey(runner, wishes));
-    insist_on_device(args, latest);
+    try {
+      surveys.push_back(survey(runner, wishes));
+    } catch (const Error& error) {
+      unfinished = unfinished.value_or(error);
+      targets.left_out.push_back(prefix + ": " + error.what());
+      continue;
+    }
+    Survey& latest = surveys.back();
+    insist_on_device(args, targets, latest);
+    if (!unfinished) unfinished = latest.unfinished;
+    for (std::string& line : std::exchange(targets.left_out, {}))
+      latest.not_covered.push_back(std::move(line));
     record(out, surveys);
     if (surveys.size() > 1) out.print("\n");
     if (args.has("verbose")) out.print(case_table(latest, out.colour()));
     out.print(summary(latest, out.colour()));
   }
-  if (xml) xml->write(junit(surveys));
-  conclude(surveys, expected, interrupts.came(), out);
+  if (!expected || surveys.empty()) return conclude(surveys, faults_in(surveys), unfinished);
+  Changes changes = expected->compare(surveys, !args.operands.empty());
+  if (interrupts.came()) changes.gone.clear();  // it had yet to reach them
+  conclude(surveys, worse_in(changes, out), unfinished);
+}
+
+void run(const Arguments& args, Output& out) {
+  if (args.has("list")) {
+    if (args.has("junit")) throw usage_error("--list gives --junit nothing", "keep one of them");
+    return list_cases(wishes_of(args), out);
+  }
+  std::vector<Survey> surveys;
+  const std::optional<OutputFile> xml = output_of(args, "junit");
+  if (!xml) return check_devices(args, out, surveys);
+
+  // This is what stays if the tool is killed or the kernel panics.
+  if (xml->is_regular())
+    xml->replace(junit({}, Error(ExitCode::cannot_run, "ECANCELED", "it did not finish", "")));
+  try {
+    check_devices(args, out, surveys);
+  } catch (const Error& error) {
+    xml->replace(junit(surveys, error));
+    throw;
+  }
+  xml->replace(junit(surveys, std::nullopt));
 }
 
 }  // namespace

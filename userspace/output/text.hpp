@@ -22,6 +22,8 @@ std::size_t text_width(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view between);
 std::vector<std::string> split(std::string_view text, char at);
 std::string_view trim(std::string_view text);
+// A flag's number, for the parser of option strings, to which 010 would be octal.
+std::string without_leading_zeros(std::string_view number);
 
 std::string format_size(std::uint64_t bytes);  // exact, as size= takes it: 64K
 std::string format_bytes(double bytes);        // 1.50 MiB

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The probe language, the model and what is built on it, without a device.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "check/consumers.hpp"
 #include "check/random.hpp"
 #include "check/report.hpp"
 #include "check/shrink.hpp"
@@ -49,6 +50,9 @@ class Script {
 
   Script& add(krp_observation one) {
     one.step = step_;
+    return add_as_it_is(one);
+  }
+  Script& add_as_it_is(const krp_observation& one) {
     seen_.push_back(one);
     return *this;
   }
@@ -181,6 +185,36 @@ TEST(Model, HoldsADeviceToItsLimitsAndNoFurther) {
 
 TEST(Model, PassesNoProbeThatStoppedShort) {
   EXPECT_THAT(Script("make:what=cq/make:what=cq").verdict(), HasSubstr("skip"));
+
+  const krp_observation no{.kind = KRP_SEEN_ERRNO, .code = KRP_CALL_ALLOC, .value = EINVAL};
+  const std::string rest = "/reg:x:len=64/write:a:x";
+  EXPECT_THAT(Script("reg:a:len=68K:pages=17" + rest).add(no).verdict(),
+              HasSubstr("skip the device may refuse a step: the steps behind it were not tried"));
+  EXPECT_EQ(Script("reg:a:len=68K:pages=17:lax" + rest).add(no).verdict(), "pass ");
+  EXPECT_THAT(Script("reg:a:len=8K:rights=l/reg:x:len=8K/read:a:x/send:a:x", kIwarp)
+                  .sent(0, 0, 4)
+                  .verdict(),
+              HasSubstr("skip"));
+}
+
+TEST(Model, LetsAPostRefuseOnlyWhatIsWrongAtThatEnd) {
+  const auto refused = [](const std::string& steps, u32 request, u64 err,
+                          u8 call = KRP_CALL_POST_SEND) {
+    krp_observation seen{.kind = KRP_SEEN_ERRNO, .code = call, .at = request, .value = err};
+    seen.step = 2 + std::ranges::count(steps, '+');
+    return Script(kBoth + steps).add_as_it_is(seen).verdict();
+  };
+  const std::string bad = "write:a:x:len=64:lage=1";
+  const auto not_taken = HasSubstr("fail a valid request is not taken");
+  EXPECT_EQ(refused(bad, 0, EINVAL), "pass ");
+  EXPECT_THAT(refused(bad, 0, ENOMEM), HasSubstr("fail a post is refused with the wrong errno"));
+  EXPECT_THAT(refused(bad, 0, EOPNOTSUPP), HasSubstr("fail"));
+  EXPECT_THAT(refused(bad + "+send:a:x", 1, EINVAL), not_taken);
+  EXPECT_THAT(refused("write:a:x:age=1", 0, EINVAL), not_taken);
+  EXPECT_THAT(refused("write:a:x:age=1+" + bad, 1, EINVAL), HasSubstr("skip"));
+  EXPECT_EQ(refused("add:a:x:to=4", 0, EINVAL), "pass ");
+  EXPECT_EQ(refused("send:a:x:age=1", 0, EINVAL, KRP_CALL_POST_RECV), "pass ");
+  EXPECT_THAT(refused("send:a:x:lage=1", 0, EINVAL, KRP_CALL_POST_RECV), not_taken);
 }
 
 RC_GTEST_PROP(Model, SurvivesWhateverATargetReports, ()) {
@@ -215,6 +249,10 @@ TEST(ProbeLanguage, RefusesWhatIsUnsafeOrMeaningless) {
            {"reg:a:len=64/global:x:len=64/write:a:x:age=1", "DMA key cannot"},
            {"reg:a:len=64/global:x:len=64/write:a:x:far", "DMA key cannot"},
            {"reg:a:len=64/global:x:len=64/send:a:x:inv=x", "DMA key cannot"},
+           {kBoth + "dma:b:len=64/write:a:x:len=8:sges=2:and=b:lage=1", "DMA key cannot"},
+           {kBoth + "loop:n=2/write:a:x:far/inv:x/global:x:len=8K/end", "loop's next round"},
+           {kBoth + "loop:n=2/inv:a/dma:a:len=64/end", "loop's next round"},
+           {kBoth + "loop:n=2/inv:a/reg:a:len=64/free:a/end", "has been freed"},
            {std::string(801, 'x'), "800 bytes"}}) {
     std::string why;
     EXPECT_FALSE(Program::parse(probe, &why)) << probe;
@@ -317,8 +355,44 @@ TEST(Findings, OneCauseIsOneFindingAndTheReachIsNamed) {
   EXPECT_THAT(findings[0].cause, HasSubstr("with memory above 4 GiB and the local DMA key"));
   EXPECT_EQ(findings[0].cases.size(), 2);
   EXPECT_THAT(reach(results, {}).at(0).answer, HasSubstr("0 to 4 GiB - 1 only; use fast_reg"));
-  EXPECT_EQ(storage(results).at(0).answer, "unknown");
-  EXPECT_EQ(storage(results).at(1).answer, "no");
+}
+
+// Of NVMe-oF and NFS, after a whole check in which only `changed` did not pass.
+std::string storage_with(const Result& changed) {
+  std::vector<Result> results{changed};
+  for (const Case& one : catalogue({}))
+    if (one.name != changed.name) results.push_back(result_of(one.name, Verdict::pass));
+  return storage(results).at(0).answer + " " + storage(results).at(1).answer;
+}
+
+TEST(Storage, WorksOnlyIfNothingThatItDoesHasFailed) {
+  const auto failing = [](const char* name, Traits traits = 0) {
+    return storage_with(result_of(name, Verdict::fail, traits));
+  };
+  const Traits write = bit(Trait::write);
+  for (const char* name :
+       {"keys/remap", "limits/full-queues", "protection/rights/read", "explore/1"})
+    EXPECT_EQ(failing(name, write), "no no") << name;
+  for (const char* name : {"keys/invalidated/write", "errors/flush/remote", "kernel-log"})
+    EXPECT_EQ(failing(name), "no no") << name;
+  EXPECT_EQ(failing("storage/nvme/shared-receive-queue", bit(Trait::srq)), "no yes");
+
+  EXPECT_EQ(failing("protection/rights/read"), "yes yes");
+  EXPECT_EQ(failing("address/zero", write | bit(Trait::zero_address)), "yes yes");
+  EXPECT_EQ(failing("transfer/fetch-and-add", bit(Trait::atomic)), "yes yes");
+}
+
+TEST(Storage, IsNotKnownIfTooLittleWasTried) {
+  Result skipped = result_of("keys/remap", Verdict::skip);
+  EXPECT_EQ(storage_with(skipped), "yes yes");
+  skipped.judgement.untried = true;
+  EXPECT_EQ(storage_with(skipped), "unknown unknown");
+  EXPECT_EQ(storage_with(result_of("storage/nvme/commands", Verdict::skip)), "unknown yes");
+
+  std::vector<Result> own;
+  for (const Case& one : catalogue({}))
+    if (one.name.starts_with("storage/")) own.push_back(result_of(one.name, Verdict::pass));
+  EXPECT_THAT(summary(Survey{.results = own}, false), HasSubstr("Will NVMe-oF work? not known"));
 }
 
 TEST(Expectation, TellsWorseFromBetter) {
@@ -331,8 +405,18 @@ TEST(Expectation, TellsWorseFromBetter) {
                     result_of("c", Verdict::fail), result_of("d", Verdict::skip),
                     result_of("e", Verdict::fail), result_of("f", Verdict::pass)};
   EXPECT_EQ(
-      summary(expected.compare({survey})),
+      summary(expected.compare({survey}, false)),
       "worse:  a: note, was pass\nworse:  e: fail, was not run\nbetter:  b: pass, was fail\n");
+}
+
+TEST(Expectation, OneDeviceStandsForAnotherOnlyIfItIsChosen) {
+  const Expectation expected(report::Saved(
+      "file", R"({"schema":1,"cases":[{"name":"a","device":"rxe0","verdict":"fail"}]})"));
+  Survey survey{.results = {result_of("a", Verdict::fail)}};
+  copy_text(survey.local.device, "siw0");
+  EXPECT_EQ(summary(expected.compare({survey}, false)),
+            "worse: siw0 a: fail, was not run\nworse: rxe0 was not checked\n");
+  EXPECT_THAT(summary(expected.compare({survey}, true)), HasSubstr("No verdict is worse"));
 }
 
 TEST(Expectation, ADamagedFileIsAUsageError) {
@@ -346,7 +430,8 @@ TEST(Expectation, ADamagedFileIsAUsageError) {
 TEST(Junit, KeepsAPeersTextAsText) {
   Survey survey;
   survey.results = {{"a", "", {.verdict = Verdict::fail, .detail = "\"/><x>&\x01"}}};
-  EXPECT_THAT(junit({survey}), HasSubstr(R"(message="&#34;/&#62;&#60;x&#62;&#38;\x01")"));
+  EXPECT_THAT(junit({survey}, std::nullopt),
+              HasSubstr(R"(message="&#34;/&#62;&#60;x&#62;&#38;\x01")"));
 }
 
 TEST(KernelLog, AWarningFailsACaseButAnErrorCompletionDoesNot) {

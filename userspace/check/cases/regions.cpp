@@ -84,7 +84,7 @@ void add_page_counts(List& list) {
   list.probe("layout/pages/most", list.scattered("len=" + format_size(most * kPage)) + kEachOp);
   const bool reachable = list.device.limits[KRP_LIMIT_PAGES] == most;
   list.probe("layout/pages/one-too-many",
-             fmt::format("reg:a:len=16K/reg:x:{0}/write:a:x:to={1}/read:a:x:to={1}",
+             fmt::format("reg:a:len=16K/reg:x:{0}:lax/write:a:x:to={1}/read:a:x:to={1}",
                          pages(most + 1), (most - 3) * kPage),
              list.device.is_kernel() ? unless(reachable, "the limit is above the 2048 pages tried")
                                      : list.needs_kernel());

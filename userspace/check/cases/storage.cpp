@@ -15,10 +15,10 @@ void add_nvme(List& list) {
   const std::string kernel = list.needs_kernel();
   // A queue of 128 commands has a region, and three send requests, for each.
   const auto pages = list.most(KRP_LIMIT_PAGES, 257);
-  list.probe(
-      "storage/nvme/pools",
-      fmt::format("make:what=mrs:n=128:pages={}/make:what=qp:n=385/make:what=cq:n=513", pages),
-      kernel);
+  list.probe("storage/nvme/pools",
+             fmt::format("make:what=mrs:n=128:pages={}/make:what=qp:n={}/make:what=cq:n={}", pages,
+                         list.most(KRP_LIMIT_WRS, 385), list.most(KRP_LIMIT_CQES, 513)),
+             kernel);
   list.probe("storage/nvme/commands",
              "dma:b:len=8K/dma:y:len=8K/reg:a:len=64K:at=512:hole=4K/loop:n=3"
              "/inv:a+reg:a:quiet+send:b:y:len=64/send:b:y:len=4160:sges=2:room=8K"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <sys/stat.h>
+#include <fnmatch.h>
 
 #include "cli/command.hpp"
 #include "cli/help.hpp"
-#include "handle.hpp"
+#include "output/file.hpp"
 #include "report/csv.hpp"
 #include "report/draw.hpp"
 #include "report/page.hpp"
@@ -12,31 +12,6 @@ namespace krping {
 namespace {
 
 constexpr std::size_t kMostFiles = 1024;
-
-bool is_same_file(const std::string& one, const std::string& other) {
-  struct stat first {
-  }, second{};
-  return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-// "--output *.json" is an easy slip, and a result may have taken hours.
-void protect_results(const std::string& output, const std::vector<std::string>& inputs) {
-  bool is_result = output.ends_with(".json");
-  for (const std::string& input : inputs) is_result = is_result || is_same_file(output, input);
-  if (is_result)
-    throw usage_error("--output " + in_quotes(output) + " would take the place of a result",
-                      "name the file to write, as in --output report.html");
-}
-
-void write_file(const std::string& path, const std::string& text) {
-  Handle<std::FILE, std::fclose> file(std::fopen(path.c_str(), "we"));
-  if (file && std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
-      std::fclose(file.release()) == 0)
-    return;
-  const int err = errno;
-  throw system_error(err, "cannot write " + in_quotes(path), "give --output another path");
-}
 
 std::string as_page(report::Results results, Output& out) {
   const report::Assets assets = report::built_in_assets();
@@ -63,7 +38,10 @@ void run_report(const Arguments& args, Output& out) {
   const bool to_file = !output.empty() && output != "-";
   if (args.has("csv") && args.has("text"))
     throw usage_error("--csv and --text contradict each other", "keep one of them");
-  if (to_file) protect_results(output, args.operands);
+  // "--output *.json" is an easy slip.
+  if (fnmatch("*.json", output.c_str(), FNM_CASEFOLD) == 0)
+    throw usage_error("--output " + in_quotes(output) + " would take the place of a result",
+                      "name the file to write, as in --output report.html");
   if (output.empty() && is_page && !out.as_json())
     throw usage_error("the page is HTML, and would fill the terminal",
                       "add --output report.html, or --text to see the figures here");
@@ -82,7 +60,7 @@ void run_report(const Arguments& args, Output& out) {
     out.print(text);
     if (out.as_json()) out.set("text", text);
   } else {
-    write_file(output, text);
+    OutputFile("output", output, args.operands).replace(text);
     out.set("output", output);
     out.print("wrote " + printable(output) + "\n");
   }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What krpingctl check found.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 
@@ -72,8 +72,8 @@ Html answers(const Node& device) {
   for (const auto& [subject, answer] : device["reach"].members())
     lines.push_back(fmt::format("The {} {}.", subject, answer.text()));
   for (const auto& [subject, answer] : device["storage"].members())
-    if (answer.text() != "unknown")
-      lines.push_back(fmt::format("Will {} work? {}", subject, answer.text()));
+    lines.push_back(fmt::format("Will {} work? {}", subject,
+                                answer.text() == "unknown" ? "not known" : answer.text()));
   for (const Node& gap : device["not_covered"].items()) gaps.push_back(gap.text());
   return bullets(lines) + folded("Not covered", bullets(gaps));
 }
@@ -84,6 +84,8 @@ Html changed_verdicts(const Saved& result) {
     for (const Node& change : result[way].items())
       rows.push_back({way, change["device"].text_or(), change["name"].text(),
                       change["expected"].text_or("not run"), case_verdict(change["verdict"])});
+  for (const Node& device : result["gone"].items())
+    rows.push_back({"worse", device.text(), "all", "checked", "not checked"});
   return table_of({{"against --expect"}, {"device"}, {"case"}, {"was"}, {"is"}}, rows);
 }
 
