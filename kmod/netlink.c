@@ -22,9 +22,10 @@ static int need_admin(struct sk_buff *skb, struct netlink_ext_ack *extack)
 	return -EPERM;
 }
 
+/* The host sees every run, since one can keep alive a namespace that nobody can enter any more. */
 static bool is_visible(const struct krp_run *run, const struct net *net)
 {
-	return !run->hidden && run->net_cookie == krp_net_cookie(net);
+	return !run->hidden && (net_eq(net, &init_net) || run->net_cookie == krp_net_cookie(net));
 }
 
 /* Describes @run, or only why it did not start. */
@@ -257,8 +258,9 @@ static int socket_event(struct notifier_block *block, unsigned long event, void 
 		if (run->portid != closed->portid || run->net_cookie != krp_net_cookie(closed->net))
 			continue;
 		run->portid = 0;
+		/* An owner that wants a verdict stops its run, and waits for it. */
 		if (!run->detached && !run->parent_id)
-			krp_run_stop_locked(run, -ECANCELED);
+			krp_run_stop_locked(run, -ECONNRESET);
 	}
 	mutex_unlock(&krp_runs_lock);
 	return NOTIFY_OK;

@@ -55,9 +55,11 @@ static bool put_request(struct sk_buff *skb, const struct krp_failure *failure)
 	const struct krp_request *req = &failure->request;
 
 	return nla_put_u32(skb, KRP_FAILURE_A_OPCODE, req->opcode) ||
-	       nla_put_u64_64bit(skb, KRP_FAILURE_A_ADDR, req->addr, KRP_FAILURE_A_PAD) ||
+	       (!(req->withheld & KRP_WITHHELD_ADDR) &&
+		nla_put_u64_64bit(skb, KRP_FAILURE_A_ADDR, req->addr, KRP_FAILURE_A_PAD)) ||
 	       nla_put_u32(skb, KRP_FAILURE_A_LEN, req->len) ||
-	       nla_put_u32(skb, KRP_FAILURE_A_LKEY, req->lkey) ||
+	       (!(req->withheld & KRP_WITHHELD_LKEY) &&
+		nla_put_u32(skb, KRP_FAILURE_A_LKEY, req->lkey)) ||
 	       nla_put_u32(skb, KRP_FAILURE_A_RIGHTS, req->rights) ||
 	       nla_put_u64_64bit(skb, KRP_FAILURE_A_REMOTE_ADDR, req->remote_addr,
 				 KRP_FAILURE_A_PAD) ||

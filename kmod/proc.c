@@ -12,7 +12,7 @@
 #include "report.h"
 
 /* A stopped write returns within 2 s, even if teardown is still going on. */
-#define KRP_STOP_WAIT	(3 * HZ / 2)
+#define KRP_STOP_WAIT	(7 * HZ / 4)
 #define KRP_SIGNAL_POLL	(HZ / 20)
 
 static bool may(const struct krp_caller *caller, int cap)

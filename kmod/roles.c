@@ -150,7 +150,8 @@ static void serve_many(struct krp_run *run)
 	count_finished(run, &children);
 
 	krp_set_count(&run->end, KRP_CNT_ELAPSED_NS, krp_now() - began);
-	run->result.stopped = failure->err == -ECANCELED;
+	/* However its owner ended, its clients have results of their own. */
+	run->result.stopped = failure->err == -ECANCELED || failure->err == -ECONNRESET;
 	if (run->result.stopped ||
 	    (failure->err == -ETIMEDOUT && run->result.local.counter[KRP_CNT_CLIENTS]))
 		krp_forget_failure(&run->end);

@@ -2,12 +2,13 @@
 /*
  * The generic netlink family "krping". Every command but DEVICES needs
  * CAP_SYS_ADMIN in the initial user namespace. Runs and devices belong to a
- * network namespace, and a socket sees only those of its own.
+ * network namespace, and a socket sees only those of its own. In the initial
+ * namespace, GET and STOP reach every run.
  *
  * START	OPTIONS [DETACH] -> a run. Returns at once; a server is listening
  *		by then. A refusal is a reply that holds FAILURE but no ID,
- *		followed by the errno. The run is stopped when the socket
- *		closes, unless DETACH is given.
+ *		followed by the errno. Unless DETACH is given, closing the socket
+ *		ends the run, which then fails with ECONNRESET.
  * STOP		ID. Returns at once; ENDED follows.
  * GET		ID -> a run, live or among the latest finished. As a dump, all
  *		of them by ID, without HISTOGRAM.
@@ -98,9 +99,9 @@ enum krp_failure_attr {
 	KRP_FAILURE_A_CAUSE,	/* string */
 	/* If a work request is to blame, as it was posted: */
 	KRP_FAILURE_A_OPCODE,	/* u32, enum krp_opcode */
-	KRP_FAILURE_A_ADDR,	/* u64 */
+	KRP_FAILURE_A_ADDR,	/* u64; none if the peer withheld it */
 	KRP_FAILURE_A_LEN,	/* u32 */
-	KRP_FAILURE_A_LKEY,	/* u32 */
+	KRP_FAILURE_A_LKEY,	/* u32; likewise */
 	KRP_FAILURE_A_RIGHTS,	/* u32, KRP_RIGHT_* */
 	KRP_FAILURE_A_REMOTE_ADDR,	/* u64 */
 	KRP_FAILURE_A_RKEY,	/* u32 */

@@ -168,6 +168,10 @@ struct krp_wire_status {
 	__u8 reserved[6];
 };
 
+/* A peer is told no kernel pointer and no DMA key. Such a field is 0, and has its bit here. */
+#define KRP_WITHHELD_ADDR	0x01
+#define KRP_WITHHELD_LKEY	0x02
+
 struct krp_wire_wr {
 	__be64 addr;
 	__be64 remote_addr;
@@ -177,7 +181,7 @@ struct krp_wire_wr {
 	__u8 opcode;		/* enum krp_opcode; 0 if no request is to blame */
 	__u8 rights;
 	__u8 remote_rights;
-	__u8 reserved;
+	__u8 withheld;		/* KRP_WITHHELD_* */
 };
 
 #define KRP_WIRE_COUNTERS	48

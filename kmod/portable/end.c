@@ -11,10 +11,14 @@
 #define KRP_LINGER_NS		250000
 /* How long a stopped endless run has to finish what it began. */
 #define KRP_GRACE_NS		(300 * NSEC_PER_MSEC)
+/* How long it has to show, if it cannot finish, that it is slow and has not stalled. */
+#define KRP_STALL_NS		(1000 * NSEC_PER_MSEC)
 /* From a stop until we give up on the peer's result; a stop has 2 s in all. */
-#define KRP_STOP_NS		(900 * NSEC_PER_MSEC)
-/* A run that got nothing done for this long before a stop had stalled. */
+#define KRP_STOP_NS		(1400 * NSEC_PER_MSEC)
+/* A counted run that got nothing done for this long before a stop had stalled. */
 #define KRP_MOVING_NS		(2ULL * NSEC_PER_SEC)
+
+static_assert(KRP_GRACE_NS > KRP_BEAT_NS, "a beat from before a stop must not count as progress");
 
 enum idle { IDLE_NOT, IDLE_SPIN, IDLE_SLEEP };
 
@@ -93,9 +97,9 @@ static bool is_live(const struct krp_link *link)
 	return link->up && !link->broken;
 }
 
-bool krp_is_moving(const struct krp_end *end)
+bool krp_moved_since_stop(const struct krp_end *end)
 {
-	return end->worked_at + KRP_MOVING_NS > (end->stop_at ?: end->now);
+	return end->stop_at && end->worked_at >= end->stop_at + KRP_GRACE_NS;
 }
 
 /* Records nothing: the verdict takes the peer's account. */
@@ -113,11 +117,26 @@ static int check_peer(struct krp_end *end)
 	return theirs->err;
 }
 
+/*
+ * Most endless runs finish what they began, and never get past the grace. One
+ * that does passes only if it is seen to move after that, here or by the peer.
+ */
+static int stop_endless(struct krp_end *end)
+{
+	u64 waited = end->now - end->stop_at;
+
+	if (waited < KRP_GRACE_NS)
+		return 0;
+	if (krp_moved_since_stop(end) || end->inbox.stopped)
+		return krp_explain_stop(end, -ECANCELED);
+	return waited < KRP_STALL_NS ? 0 : krp_explain_stall(end);
+}
+
 static int check_stop(struct krp_end *end)
 {
-	int why = krp_engine_stopped(end);
+	int why = krp_engine_stopped(end) ?: end->inbox.stopped ? -ECANCELED : 0;
 
-	if (!why && !end->inbox.stopped)
+	if (!why)
 		return 0;
 	if (!end->stop_at)
 		end->stop_at = end->now;
@@ -126,13 +145,14 @@ static int check_stop(struct krp_end *end)
 		return 0;
 	}
 	end->result->stopped = true;
-	if (why != -ESHUTDOWN && end->running && krp_spec_is_endless(krp_spec_of(end)) &&
-	    end->now - end->stop_at < KRP_GRACE_NS)
-		return 0;
-	/* Its user may have stopped it because it hung, and that is no pass. */
-	if (why != -ESHUTDOWN && end->running && !krp_is_moving(end))
-		return krp_explain_timeout(end, end->now - end->heard_at > KRP_MOVING_NS);
-	return krp_explain_stop(end, why ?: -ECANCELED);
+	if (why != -ECANCELED || !end->running)
+		return krp_explain_stop(end, why);
+	if (krp_spec_is_endless(krp_spec_of(end)))
+		return stop_endless(end);
+	/* Its user may have stopped it because it hung, and then wants to know where. */
+	if (end->now - end->worked_at > KRP_MOVING_NS)
+		return krp_explain_stall(end);
+	return krp_explain_stop(end, why);
 }
 
 static int check_clock(struct krp_end *end)

@@ -166,8 +166,8 @@ int krp_tick(struct krp_end *end);
 	err_;							\
 })
 
-/* Whether either end got anything done lately, or just before the stop. */
-bool krp_is_moving(const struct krp_end *end);
+/* Whether the run was stopped, and either end was still getting work done well after that. */
+bool krp_moved_since_stop(const struct krp_end *end);
 
 /* Once the buffers are there: waits for the other lanes, and starts the clock. */
 int krp_begin(struct krp_end *end);

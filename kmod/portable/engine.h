@@ -18,7 +18,7 @@ u64 krp_cpu_now(void);		/* nanoseconds that this thread has run */
 void krp_engine_log(struct krp_end *end, const char *line);
 /* Whether the debug lines are wanted even without the option. */
 bool krp_engine_debugs(void);
-/* 0, -ECANCELED once the user stops the run, or -ESHUTDOWN. */
+/* 0, -ECANCELED once the user stops the run, -ECONNRESET if its owner died, or -ESHUTDOWN. */
 int krp_engine_stopped(struct krp_end *end);
 /* Ends early on an armed queue's completion, a change of status, or a stop. */
 void krp_engine_sleep(struct krp_end *end, u64 ns);

@@ -24,7 +24,8 @@ static void blame(struct krp_end *end, const struct krp_wr *wr, const struct krp
 	struct krp_failure *failure = &end->result->failure;
 
 	failure->request = wr->req;
-	if (wr->step)
+	/* A receive was posted long before the step in which it fails. */
+	if (wr->step && wr->req.opcode != KRP_WR_RECV)
 		snprintf(failure->step, sizeof(failure->step), "%s", wr->step);
 	if (done) {
 		failure->status = done->status;
@@ -186,7 +187,9 @@ int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
 	if (done->status == KRP_WC_REMOTE_OPERATION && end->data && link != end->data)
 		return collapsed(link, wr, done);
 	if (outranks(end, certainty)) {
-		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : info->next,
+		const char *next = (end->result->rping ? info->rping_next : NULL) ?: info->next;
+
+		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : next,
 			    "%s", high ? ABOVE_4G : info->cause);
 		blame(end, wr, done);
 	}
@@ -326,11 +329,31 @@ int krp_explain_timeout(struct krp_end *end, bool silent)
 	return end->result->failure.err;
 }
 
+/* A stop has too little time to tell a lost completion from a long transfer. */
+int krp_explain_stall(struct krp_end *end)
+{
+	const struct krp_wr *wr = oldest_pending(end->data);
+	enum krp_certainty certainty = wr ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_LOST;
+
+	if (!outranks(end, certainty))
+		return end->result->failure.err;
+	krp_fail_as(end, certainty, -ETIMEDOUT,
+		    "repeat it with count= and let it end by itself, which tells a stall from a slow transfer",
+		    "stopped when nothing had moved for %llu ms, so the peer, data or a completion may have been lost",
+		    div64_u64(end->now - end->worked_at, NSEC_PER_MSEC));
+	if (wr)
+		blame(end, wr, NULL);
+	return end->result->failure.err;
+}
+
 int krp_explain_stop(struct krp_end *end, int why)
 {
 	if (why == -ESHUTDOWN)
 		return krp_fail(end, why, "load it again, and repeat the run",
 				"the module is being unloaded");
+	if (why == -ECONNRESET)
+		return krp_fail(end, why, "end a run with Ctrl-C, TERM or krpingctl stop",
+				"the process that started the run has died");
 	return krp_fail(end, why, "repeat the run and let it finish", "stopped before it finished");
 }
 
@@ -395,7 +418,8 @@ void krp_explain_verdict(struct krp_end *end)
 	    (end->hearsay && theirs->err)) {
 		*ours = *theirs;
 		/* What ended the run there is, seen from here, a lost peer. */
-		if (ours->err == -ECANCELED || ours->err == -ESHUTDOWN || ours->err == -ENODEV)
+		if (ours->err != why &&
+		    (ours->err == -ECANCELED || ours->err == -ESHUTDOWN || ours->err == -ENODEV))
 			ours->err = -ECONNRESET;
 	}
 	if (ours->err)

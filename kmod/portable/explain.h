@@ -11,6 +11,7 @@ int krp_explain_post(struct krp_link *link, const struct krp_wr *wr, int err);
 int krp_explain_loss(struct krp_link *link);
 int krp_explain_connect(struct krp_link *link, const struct krp_conn_status *status);
 int krp_explain_timeout(struct krp_end *end, bool silent);
+int krp_explain_stall(struct krp_end *end);
 int krp_explain_stop(struct krp_end *end, int why);
 __printf(2, 3) int krp_explain_protocol(struct krp_end *end, const char *fmt, ...);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "../../uapi/krping_wire.h"
 #include "failure.h"
 #include "status.h"
 
@@ -138,10 +139,18 @@ static void format_rights(struct krp_text *text, u8 rights)
 		     rights & KRP_RIGHT_REMOTE_WRITE ? ", remote write" : "");
 }
 
+static void format_value(struct krp_text *text, const char *name, u64 value, bool withheld)
+{
+	if (withheld)
+		krp_text_add(text, " %s (withheld)", name);
+	else
+		krp_text_add(text, " %s 0x%llx", name, value);
+}
+
 void krp_request_format(struct krp_text *text, const struct krp_request *request)
 {
-	krp_text_add(text, "%s of %u bytes at 0x%llx", krp_opcode_name(request->opcode),
-		     request->len, request->addr);
+	krp_text_add(text, "%s of %u bytes", krp_opcode_name(request->opcode), request->len);
+	format_value(text, "at", request->addr, request->withheld & KRP_WITHHELD_ADDR);
 	switch (request->opcode) {
 	case KRP_WR_REG:
 	case KRP_WR_INV:
@@ -151,7 +160,7 @@ void krp_request_format(struct krp_text *text, const struct krp_request *request
 		return;
 	}
 
-	krp_text_add(text, " lkey 0x%x", request->lkey);
+	format_value(text, "lkey", request->lkey, request->withheld & KRP_WITHHELD_LKEY);
 	format_rights(text, request->rights);
 	switch (request->opcode) {
 	case KRP_WR_SEND_INV:

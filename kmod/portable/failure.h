@@ -25,6 +25,7 @@ struct krp_request {
 	u8 opcode;		/* enum krp_opcode */
 	u8 rights;
 	u8 remote_rights;
+	u8 withheld;		/* KRP_WITHHELD_*, in a peer's request */
 };
 
 /* Its text is printable ASCII without double quotes or backslashes. */

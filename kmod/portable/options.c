@@ -220,7 +220,9 @@ static int apply(struct parser *p, const struct krp_option *opt, const char *val
 		break;
 	case KRP_OPT_NUMBER:
 		return set_number(p, opt, value, krp_parse_number,
-				  "is not a whole number (0x starts hex, and 0 octal)");
+				  value[0] == '0' && isdigit((u8)value[1]) ?
+				  "is not a whole number: a leading 0 means octal" :
+				  "is not a whole number");
 	case KRP_OPT_SIZE:
 		return set_number(p, opt, value, krp_parse_size,
 				  "is not a whole number of bytes, K, M or G");

@@ -28,8 +28,6 @@ static void fill_text(const struct krp_pattern *pattern, u8 *data, u64 offset, s
 		if (++filler == KRP_FILLER_PERIOD)
 			filler = 0;
 	}
-	if (offset + len == pattern->text_len)
-		data[len - 1] = '\0';
 }
 
 static void fill_noise(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
@@ -53,13 +51,18 @@ static void fill_noise(const struct krp_pattern *pattern, u8 *data, u64 offset, 
 
 void krp_pattern_fill(const struct krp_pattern *pattern, u8 *data, u64 offset, size_t len)
 {
-	size_t text = 0;
+	size_t text = offset < pattern->text_len ? min_t(u64, len, pattern->text_len - offset) : 0;
+	size_t head = offset < KRP_PING_TEXT ? min_t(u64, text, KRP_PING_TEXT - offset) : 0;
+	size_t i;
 
-	if (offset < pattern->text_len && len) {
-		text = min_t(u64, len, pattern->text_len - offset);
-		fill_text(pattern, data, offset, text);
-	}
-	fill_noise(pattern, data + text, offset + text, len - text);
+	if (head)
+		fill_text(pattern, data, offset, head);
+	fill_noise(pattern, data + head, offset + head, len - head);
+	/* rping's filler repeats, and would hide data that is misplaced by its period. */
+	for (i = head; i < text; i++)
+		data[i] = '0' + (data[i] & 0x3f);
+	if (text && offset + text == pattern->text_len)
+		data[text - 1] = '\0';
 }
 
 /* Adds to @mismatch, so that a message can be compared in parts. */

@@ -9,7 +9,10 @@
 #define KRP_PING_TEXT		64
 #define KRP_MISMATCH_SHOWN	8
 
-/* One message: rping's text for @round up to @text_len, then noise from @seed. */
+/*
+ * One message: a string of @text_len bytes with its NUL, then noise from @seed.
+ * The string begins as rping's does in @round, and goes on with printable noise.
+ */
 struct krp_pattern {
 	u64 seed;
 	u64 round;

@@ -52,6 +52,16 @@ static void add_thousandths(struct krp_text *text, u64 value, const char *unit)
 	krp_text_add(text, "%llu.%03u %s", whole, rest, unit);
 }
 
+/* @units are a thousand apart. This takes the largest in which @value is not below 1. */
+static void add_scaled(struct krp_text *text, u64 value, const char * const units[3])
+{
+	unsigned int i;
+
+	for (i = 0; i < 2 && value >= 1000000; i++)
+		value = div64_u64(value, 1000);
+	add_thousandths(text, value, units[i]);
+}
+
 /* @amount * 10^9 / @ns, giving up low bits where that would overflow. */
 static u64 per_second(u64 amount, u64 ns)
 {
@@ -78,9 +88,12 @@ static const char *latency_meaning(const struct krp_spec *spec)
 /* For a run that passed. Scripts search logs for "error" and "failed": use neither. */
 void krp_result_summarize(struct krp_text *text, const struct krp_result *result)
 {
+	static const char * const times[] = { "us", "ms", "s" };
+	static const char * const rates[] = { "kbit/s", "Mbit/s", "Gbit/s" };
 	const u64 *counter = result->local.counter;
 	const struct krp_spec *spec = &result->spec;
 	u64 ns = counter[KRP_CNT_ELAPSED_NS];
+	u64 rate = per_second(counter[KRP_CNT_MESSAGES], ns);
 
 	if (!result->local.mode) {
 		krp_text_add(text, "served %llu clients, of which %llu passed",
@@ -107,12 +120,15 @@ void krp_result_summarize(struct krp_text *text, const struct krp_result *result
 	krp_text_add(text, ": %llu x %s%llu bytes%s in ", counter[KRP_CNT_MESSAGES],
 		     spec->flags & KRP_REQ_RANDOM_LEN ? "up to " : "", spec->size,
 		     spec->flags & KRP_REQ_VALIDATE ? ", validated," : "");
-	add_thousandths(text, div64_u64(ns, NSEC_PER_MSEC), "s");
-	krp_text_add(text, ", %llu a second", per_second(counter[KRP_CNT_MESSAGES], ns));
+	add_scaled(text, ns, times);
+	krp_text_add(text, ", ");
+	if (rate >= 10)
+		krp_text_add(text, "%llu a second", rate);
+	else
+		add_thousandths(text, per_second(1000 * counter[KRP_CNT_MESSAGES], ns), "a second");
 	if (spec->test == KRP_TEST_BW) {
 		krp_text_add(text, ", ");
-		add_thousandths(text, div64_u64(per_second(counter[KRP_CNT_BYTES], ns), 125000),
-				"Gbit/s");
+		add_scaled(text, 8 * per_second(counter[KRP_CNT_BYTES], ns), rates);
 	}
 	if (result->latency.count) {
 		krp_text_add(text, ", median ");

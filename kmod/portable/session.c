@@ -166,13 +166,21 @@ static bool exchange_results(struct krp_end *end)
 	return true;
 }
 
-/* Being stopped is how an endless run ends. */
-static void forgive_stop(struct krp_end *end)
+/* Being stopped is how an endless run ends, but one that finished no message has shown nothing. */
+static void judge_stop(struct krp_end *end)
 {
 	struct krp_result *result = end->result;
+	/* A server may count late or not at all, so the client's count decides if it can be heard. */
+	bool counts = !end->lane && (krp_is_client(end) || result->rping);
 
-	if (result->failure.err == -ECANCELED && end->running && krp_spec_is_endless(&result->spec))
+	if (!end->running || !krp_spec_is_endless(&result->spec))
+		return;
+	if (result->failure.err == -ECANCELED)
 		krp_forget_failure(end);
+	if (!result->failure.err && counts && !result->local.counter[KRP_CNT_MESSAGES])
+		krp_fail(end, -ECANCELED, "let it run for longer", "stopped %s",
+			 result->spec.warmup ? "before a message after the warm-up had finished" :
+					       "before its first message had finished");
 }
 
 static void conclude(struct krp_end *end)
@@ -180,7 +188,7 @@ static void conclude(struct krp_end *end)
 	bool passed, told;
 
 	krp_team_gather(end);
-	forgive_stop(end);
+	judge_stop(end);
 	passed = !end->result->failure.err;
 	told = exchange_results(end);
 	/* With both results in, it does not matter who hangs up first. */
@@ -188,7 +196,7 @@ static void conclude(struct krp_end *end)
 	    (told || end->result->failure.certainty < KRP_CERTAIN_CAUSE))
 		krp_forget_failure(end);
 	/* A stop cannot wait long for a busy peer's. */
-	if (passed && end->stop_at && !end->collapsed && krp_is_moving(end) &&
+	if (passed && !end->collapsed && krp_moved_since_stop(end) &&
 	    end->result->failure.err == -ETIMEDOUT)
 		krp_forget_failure(end);
 	krp_explain_verdict(end);

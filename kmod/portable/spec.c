@@ -103,11 +103,34 @@ static int check_read_inv(const struct krp_spec *spec, enum krp_engine engine,
 			       "read_inv is not in this engine: userspace verbs have no READ with invalidate");
 }
 
+/* A loopback run's server admits only its own client, but dma_mr must not rely on that. */
+static bool may_use_loopback(const struct krp_spec *spec)
+{
+	return spec->role == KRP_ROLE_CLIENT ||
+	       (spec->role == KRP_ROLE_LOOPBACK && !krp_spec_uses(spec, KRP_MODE_DMA_MR));
+}
+
+static int refuse_loopback(const struct krp_spec *spec, struct krp_failure *failure)
+{
+	char addr[KRP_ADDR_TEXT_MAX];
+	struct krp_text text = krp_text_on(addr, sizeof(addr));
+
+	krp_addr_format(&text, &spec->addr);
+	return krp_failure_set(failure, -EINVAL,
+			       spec->role == KRP_ROLE_SERVER ?
+			       "give addr= the RDMA interface's own address, and keep other hosts out with allow=" :
+			       "use the RDMA interface's own address",
+			       "%s is a loopback address, which the RDMA core takes for a wildcard, so the server would be open to other hosts",
+			       addr);
+}
+
 static int check_addresses(const struct krp_spec *spec, struct krp_failure *failure)
 {
 	if (krp_addr_is_link_local(&spec->addr) && !spec->addr.scope[0])
 		return invalid(failure, "a link-local address needs its interface",
 			       "write it as addr=fe80::1%eth0");
+	if (krp_addr_is_loopback(&spec->addr) && !may_use_loopback(spec))
+		return refuse_loopback(spec, failure);
 	if (spec->role == KRP_ROLE_SERVER)
 		return 0;
 	if (krp_addr_is_any(&spec->addr))
@@ -128,8 +151,7 @@ static int check_server(struct krp_spec *spec, struct krp_failure *failure)
 		spec->wait_ms = KRP_UNSET;
 	if (spec->mode != KRP_MODE_DMA_MR)
 		return 0;
-	/* The connection manager takes a loopback address for a wildcard. */
-	if (krp_addr_is_any(&spec->addr) || krp_addr_is_loopback(&spec->addr))
+	if (krp_addr_is_any(&spec->addr))
 		return invalid(failure,
 			       "mem_mode=dma_mr opens all memory to a client, so it needs an explicit addr=",
 			       "add addr= with the address of one trusted interface");
@@ -368,7 +390,8 @@ void krp_spec_split_loopback(struct krp_spec *client, struct krp_spec *server)
 	server->wait_ms = KRP_UNSET;
 	/* On the client's CPU, the two would only take turns. */
 	server->cpu = KRP_UNSET;
+	server->flags |= KRP_F_OWN_CLIENT;
 	if (client->test == KRP_TEST_PROBE)
-		server->flags |= KRP_F_ALLOW_PROBE | KRP_F_OWN_CLIENT;
+		server->flags |= KRP_F_ALLOW_PROBE;
 	client->role = KRP_ROLE_CLIENT;
 }

@@ -93,9 +93,10 @@ static inline bool krp_spec_is_placed(const struct krp_spec *spec)
 	return spec->cpu != KRP_UNSET || spec->numa_node != KRP_UNSET;
 }
 
+/* A probe ends with its last step. */
 static inline bool krp_spec_is_endless(const struct krp_spec *spec)
 {
-	return !spec->count && !spec->duration_ms;
+	return !spec->count && !spec->duration_ms && spec->test != KRP_TEST_PROBE;
 }
 
 #endif

@@ -22,6 +22,7 @@ struct krp_status_info {
 	const char *name;
 	const char *cause;	/* the likely one */
 	const char *next;
+	const char *rping_next;	/* if the advice differs when the peer is rping or krping */
 };
 
 const struct krp_status_info *krp_status_info(unsigned int status);

@@ -169,10 +169,21 @@ const char *krp_status_decode(const struct krp_wire_status *in, struct krp_statu
 	return NULL;
 }
 
+static u8 to_withhold(const struct krp_result *result, bool pointers)
+{
+	const struct krp_request *req = &result->failure.request;
+
+	if (result->spec.flags & KRP_F_OWN_CLIENT)
+		return 0;
+	return (pointers && req->addr > U32_MAX ? KRP_WITHHELD_ADDR : 0) |
+	       (req->rights & KRP_RIGHT_DMA_KEY ? KRP_WITHHELD_LKEY : 0);
+}
+
 void krp_result_encode(struct krp_wire_result *out, const struct krp_result *result, bool pointers)
 {
 	const struct krp_failure *failure = &result->failure;
 	const struct krp_request *req = &failure->request;
+	u8 withheld = to_withhold(result, pointers);
 	unsigned int i;
 
 	out->error = cpu_to_be32(krp_errno_to_wire(failure->err));
@@ -182,14 +193,15 @@ void krp_result_encode(struct krp_wire_result *out, const struct krp_result *res
 	out->vendor_err = cpu_to_be32(failure->vendor_err);
 	out->event = failure->event;
 	out->wr = (struct krp_wire_wr){
-		.addr = cpu_to_be64(pointers && req->addr > U32_MAX ? 0 : req->addr),
+		.addr = cpu_to_be64(withheld & KRP_WITHHELD_ADDR ? 0 : req->addr),
 		.remote_addr = cpu_to_be64(req->remote_addr),
 		.len = cpu_to_be32(req->len),
-		.lkey = cpu_to_be32(req->rights & KRP_RIGHT_DMA_KEY ? 0 : req->lkey),
+		.lkey = cpu_to_be32(withheld & KRP_WITHHELD_LKEY ? 0 : req->lkey),
 		.rkey = cpu_to_be32(req->rkey),
 		.opcode = req->opcode,
 		.rights = req->rights,
 		.remote_rights = req->remote_rights,
+		.withheld = withheld,
 	};
 	for (i = 0; i < KRP_NUM_COUNTERS; i++)
 		out->counter[i] = cpu_to_be64(result->local.counter[i]);
@@ -220,6 +232,7 @@ void krp_result_decode(const struct krp_wire_result *in, struct krp_failure *fai
 		.opcode = in->wr.opcode < KRP_NUM_OPCODES ? in->wr.opcode : KRP_WR_NONE,
 		.rights = in->wr.rights,
 		.remote_rights = in->wr.remote_rights,
+		.withheld = in->wr.withheld,
 	};
 	COPY_TEXT(failure->step, in->step);
 	COPY_TEXT(failure->cause, in->cause);

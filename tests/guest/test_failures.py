@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """A failure names the end, the step, the request as posted, and the likely cause."""
 
+import errno
+import json
 import re
 
 import pytest
 
+import wire
+from faulty_peer import Client, Peer
 from mishaps import RESENT
 from procfs import MODES, errno_of, latest, latest_as, live, passes, run, serve, write
 
@@ -84,7 +88,36 @@ def test_a_peer_is_not_told_kernel_addresses(guest, faults):
     client = run(guest, "client,addr=192.0.2.1,count=1")
     server.wait()
     assert "at 0xffff" in latest_as(guest, "server").message
-    assert "RDMA_READ" in client.message and "0xffff" not in client.message
+    assert "RDMA_READ of 64 bytes at (withheld) lkey (withheld) " in client.message
+
+
+@pytest.mark.one_kernel
+def test_a_value_is_withheld_by_name_and_never_from_a_loopback_run(guest, faults):
+    def request(line):
+        faults.on("bad_rkey")
+        done = guest.run(f"krpingctl ping {line} --mem-mode dma --local-dma-lkey --json")
+        return json.loads(done.out)["runs"][0]["error"]["request"]
+
+    assert request("192.0.2.1 --loopback")["addr"].startswith("0xffff")
+    server = serve(guest, "addr=192.0.2.1")
+    told = request("192.0.2.1")
+    server.wait()
+    assert (told["addr"], told["lkey"]) == (None, None)
+
+
+@pytest.mark.one_kernel
+def test_a_receive_fails_in_the_step_that_waits_for_it(guest):
+    server = serve(guest, f"addr={guest.addr('siw')},timeout=60")
+    with Peer(guest, "siw") as peer:
+        client = Client(peer).join(test=wire.PING, op=0)
+        client.data.receive(wire.BEAT)
+        client.data.raw(bytes(3000))
+        client.verdict()
+        client.control.send(wire.RESULT, wire.result(errno.ECONNRESET, b"broke", certainty=1))
+        server.wait()
+    outcome = latest(guest)[0]
+    assert outcome.message.startswith("server, while waiting for a ping: RECV"), outcome.message
+    assert "rping" not in outcome.next
 
 
 @pytest.mark.one_kernel
@@ -95,15 +128,18 @@ def test_rdma_rw_does_not_name_a_kernel_address_as_its_sink(guest, faults):
 
 
 @pytest.mark.one_kernel
-def test_stopping_an_endless_run_that_hangs_is_no_pass(guest, faults):
-    faults.on("lose_completions", op="read", times=0)
-    job = guest.start(f"trap : INT; {write('loopback,addr=192.0.2.1,rlat,timeout=600')}")
+@pytest.mark.parametrize("kind, op, nth", [
+    ("rlat", "read", 1), ("rlat", "read", 50), ("ping", "read", 50), ("bw,op=read", "read", 50),
+    ("lat,op=send", "recv", 50), ("bw,op=read,qps=2", "read", 50)])
+def test_stopping_an_endless_run_that_has_just_stalled_is_no_pass(guest, faults, kind, op, nth):
+    faults.on("lose_completions", op=op, nth=nth, times=0)
+    job = guest.start(f"trap : INT; {write(f'loopback,addr=192.0.2.1,{kind},timeout=600')}")
     guest.wait_until(lambda: faults.hits("lose_completions"))
-    guest.run("sleep 3")
     job.signal("INT")
     assert job.wait().rc
     guest.wait_until(lambda: not live(guest))
-    assert latest(guest)[0].error == "ETIMEDOUT" and "RDMA_READ" in latest(guest)[0].message
+    assert latest(guest)[0].error == "ETIMEDOUT", latest(guest)[0].message
+    assert kind != "rlat" or "RDMA_READ" in latest(guest)[0].message
 
 
 def test_a_registration_that_rxe_repeats_is_named(pair):

@@ -32,6 +32,22 @@ def test_stopping_an_endless_run_is_a_pass(guest, provider, kind):
 
 
 @pytest.mark.one_kernel
+@pytest.mark.parametrize("kind", (
+    "bw,warmup=1000000000", "ping,qps=2,warmup=1000000000",
+    "probe=reg:a:len=64/reg:x:len=64/loop:n=65536/write:a:x/end"))
+def test_stopping_a_run_that_has_no_result_yet_cancels_it(guest, kind):
+    job = guest.start(survivor(f"loopback,addr=192.0.2.1,{kind}"))
+    if kind.startswith("probe"):
+        guest.wait_until(lambda: sum("rxe0" in line for line in live(guest)) == 2)
+    else:
+        await_traffic(guest)
+    job.signal("INT")
+    assert errno_of(job.wait()) == "ECANCELED"
+    guest.wait_until(lambda: not live(guest))
+    assert latest(guest)[0].error == "ECANCELED"
+
+
+@pytest.mark.one_kernel
 @pytest.mark.parametrize("signal", SIGNALS.split())
 def test_stopping_a_counted_run_cancels_it_and_tells_the_peer(guest, signal):
     server = serve(guest, "addr=192.0.2.1")

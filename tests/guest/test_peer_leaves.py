@@ -30,6 +30,13 @@ def test_a_client_that_withdraws_before_it_is_accepted(guest):
     assert error["code"] == "ECONNRESET" and "left before" in error["message"], error
 
 
+def test_an_rping_client_that_leaves_without_a_ping_has_not_passed(guest):
+    server = serve(guest, "addr=192.0.2.1")
+    with Peer(guest, "rxe") as peer:
+        assert peer.connect(b"").answer[0] == "up"
+    assert errno_of(server.wait()) == "ECONNRESET"
+
+
 def test_a_peer_that_timed_out_refused_nothing(guest):
     server = serve(guest, f"addr={guest.addr('siw')}")
     with Peer(guest, "siw") as peer:

@@ -147,6 +147,50 @@ def test_runs_belong_to_their_network_namespace(guest):
     assert [run["id"] for run in tool(guest, "stop --all")["runs"]] == [started["id"]]
 
 
+@one_kernel
+def test_the_host_lists_and_stops_a_server_whose_namespace_was_deleted(guest):
+    started = tool(guest, "serve --detach", prefix="unshare -n")
+    assert [run["id"] for run in tool(guest, "list")["runs"]] == [started["id"]]
+    assert tool(guest, f"stop {started['id']}")["runs"][0]["state"] == "finished"
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_server_says_that_its_endless_client_was_killed(guest, engine):
+    server = start_server(guest, "--once")
+    start_endless(guest, f"ping 192.0.2.1 --engine {engine}").signal("KILL")
+    assert parsed(server.wait(), 1)["error"]["code"] == "ECONNRESET"
+
+
+@one_kernel
+@pytest.mark.parametrize("engine", ENGINES)
+def test_no_way_in_gives_a_server_a_loopback_address(guest, engine):
+    for line in ("serve --bind 127.0.1.1", "serve --bind localhost --detach",
+                 "run server,addr=::1 --detach"):
+        error = tool(guest, f"{line} --engine {engine}", rc=2, prefix="timeout 10")["error"]
+        assert "takes for a wildcard" in error["message"]
+    refused = guest.start_put("/proc/krping", b"server,addr=127.0.0.1,wait=1").wait()
+    assert "Invalid argument" in refused.err
+
+
+@one_kernel
+def test_a_closed_stream_never_becomes_a_socket(guest):
+    server = guest.start("exec krpingctl serve <&- >&-")
+    guest.wait_until(lambda: b"listening on" in server.stderr)
+    held = guest.run(f"readlink /proc/{server.pid}/fd/0; readlink /proc/{server.pid}/fd/1").out
+    server.signal("TERM")
+    assert held.split() == ["/dev/null"] * 2
+    assert server.wait().rc == 3 and b"cannot write the result" in server.stderr
+
+
+@one_kernel
+def test_a_userspace_server_invalidates_a_kernel_clients_key(guest, provider):
+    server = start_server(guest, "--engine user --once")
+    run = tool(guest, f"ping {guest.addr(provider)} --server-inv")["runs"][0]
+    assert run["local"]["counters"]["remote_invs"] == 20
+    parsed(server.wait(), 0)
+
+
 def modes(device):
     return {(mode["engine"], mode["name"]): mode["available"] for mode in device["modes"]}
 

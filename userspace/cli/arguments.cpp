@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/command.hpp"
 
@@ -16,7 +16,7 @@ std::optional<std::uint64_t> parsed(const Arguments& args, std::string_view flag
   const auto text = args.text(flag);
   if (!text) return std::nullopt;
   u64 value = 0;
-  const int err = parse(text->c_str(), &value);
+  const int err = parse(without_leading_zeros(*text).c_str(), &value);
   if (err == 0) return value;
   throw usage_error(
       fmt::format("--{} {} is {}", flag, in_quotes(*text), err == -ERANGE ? "too large" : kind),

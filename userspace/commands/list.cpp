@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // list and stop: the module's runs, whoever started them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 
@@ -73,7 +73,8 @@ std::vector<RunId> ids_to_stop(const Arguments& args) {
   std::vector<RunId> ids;
   for (const std::string& word : args.operands) {
     u64 id = 0;
-    if (krp_parse_number(word.c_str(), &id) != 0 || id > std::numeric_limits<RunId>::max())
+    if (krp_parse_number(without_leading_zeros(word).c_str(), &id) != 0 ||
+        id > std::numeric_limits<RunId>::max())
       throw usage_error(in_quotes(word) + " is not a run's id", "take one from krpingctl list");
     ids.push_back(id);
   }

@@ -13,7 +13,8 @@ void check_thresholds(const Thresholds& thresholds, const krp_spec& spec) {
   const bool client = spec.role != KRP_ROLE_SERVER;
   if (thresholds.min_bits_per_s && !(client && spec.test == KRP_TEST_BW))
     throw usage_error("--min-bandwidth goes with the client of a bw run", "drop it");
-  if (thresholds.max_latency && !(client && spec.test != KRP_TEST_BW))
+  if (thresholds.max_latency &&
+      !(client && spec.test != KRP_TEST_BW && spec.test != KRP_TEST_PROBE))
     throw usage_error("--max-latency goes with the client of a ping, lat or reg run", "drop it");
 }
 

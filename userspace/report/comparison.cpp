@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "report/comparison.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -13,6 +14,8 @@ namespace {
 
 // Of calling any one of a comparison's figures changed when none has.
 constexpr double kFalseAlarms = 0.05;
+// Noise that could hide a larger loss than this does not show that a figure has held.
+constexpr double kMaxHiddenLoss = 0.25;
 
 std::string name_of(const Measurement& one) {
   std::vector<std::string> words{one.first().test, one.first().op, one.first().mode, one.settings};
@@ -75,9 +78,13 @@ Change change_between(const Measurement& a, const Measurement& b, const Metric& 
 }
 
 Shift judge(const Change& change, double ratio, double tolerance) {
-  if (std::abs(ratio - 1) <= tolerance) return Shift::same;
+  const bool in_noise = change.interval && change.interval->low <= 1 && change.interval->high >= 1;
+  const bool is_small = std::abs(ratio - 1) <= tolerance;
+  if ((in_noise || is_small) && possible_loss(change) > std::max(kMaxHiddenLoss, tolerance))
+    return Shift::unknown;
+  if (is_small) return Shift::same;
   if (!change.interval) return Shift::unknown;
-  if (change.interval->low <= 1 && change.interval->high >= 1) return Shift::noise;
+  if (in_noise) return Shift::noise;
   return (ratio > 1) == change.metric->more_is_better ? Shift::better : Shift::worse;
 }
 
@@ -113,6 +120,11 @@ std::vector<std::string> by_name(const std::vector<const Measurement*>& all) {
 }
 
 }  // namespace
+
+double possible_loss(const Change& change) {
+  if (!change.interval) return 0;
+  return change.metric->more_is_better ? 1 - change.interval->low : change.interval->high - 1;
+}
 
 Comparison compare(const Saved& before, const Saved& after, double tolerance) {
   const Measurements was = measurements_of(records_of(before));

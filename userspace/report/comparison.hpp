@@ -6,7 +6,7 @@
 
 namespace krping::report {
 
-// `unknown` is a change beyond the tolerance, without the repeats that would show the noise.
+// `unknown` is a figure with too few repeats, or too much noise, to rule out a loss.
 enum class Shift { same, noise, better, worse, unknown, broke, mended, both_failed };
 
 struct Change {
@@ -18,6 +18,9 @@ struct Change {
   std::optional<Interval> interval;   // of that
   Shift shift = Shift::same;
 };
+
+// The largest change for the worse, as a share, that its interval allows. 0 without one.
+double possible_loss(const Change& change);
 
 struct Comparison {
   std::vector<Change> changes;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "run/describe.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
@@ -155,7 +155,7 @@ Row results_row(const Outcome& outcome) {
           format_size(result.spec.size), std::to_string(result.local.counter[KRP_CNT_MESSAGES])};
   const std::string rate = format_number(per_second(result, KRP_CNT_MESSAGES));
   if (result.spec.test == KRP_TEST_BW) {
-    row.insert(row.end(), {fmt::format("{:.3f}", counted(result.local, KRP_CNT_ELAPSED_NS) / 1e9),
+    row.insert(row.end(), {format_number(counted(result.local, KRP_CNT_ELAPSED_NS) / 1e9),
                            format_number(bits_per_second(result) / 1e9), rate,
                            format_number(cpu_ns_per_byte(result))});
   } else {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "run/flags.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -46,6 +46,11 @@ constexpr auto kFlags = std::to_array<OptionFlag>({
     {"debug", "debug", "", kAll, "Log each step"},
 });
 // clang-format on
+
+bool takes_number(const OptionFlag& flag) {
+  const std::string_view kind = flag.value;
+  return kind == "N" || kind == "SIZE" || kind == "ADDRESS";
+}
 
 // Empty if `option` has no flag.
 std::string flag_of(std::string_view option, bool takes_value) {
@@ -124,7 +129,7 @@ void OptionString::add(const Arguments& args) {
         add(flag.option);
       else
         for (const std::string& item : flag.is_list ? split(value, ',') : std::vector{value})
-          add(flag.option, item);
+          add(flag.option, takes_number(flag) ? without_leading_zeros(item) : item);
     }
   }
 }

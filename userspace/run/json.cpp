@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "run/json.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -14,6 +14,8 @@ namespace {
 
 // Many readers of JSON round numbers above 2^53.
 std::string hex(u64 value) { return fmt::format("{:#x}", value); }
+
+Json or_null(bool known, const std::string& text) { return known ? Json(text) : Json(); }
 
 Json side_json(const krp_side& side) {
   const auto mode = static_cast<krp_mode>(side.mode);
@@ -52,8 +54,8 @@ Json request_json(const krp_failure& failure) {
   Json json;
   json["opcode"] = krp_opcode_name(static_cast<krp_opcode>(request.opcode));
   json["length"] = request.len;
-  json["addr"] = hex(request.addr);
-  json["lkey"] = hex(request.lkey);
+  json["addr"] = or_null((request.withheld & KRP_WITHHELD_ADDR) == 0, hex(request.addr));
+  json["lkey"] = or_null((request.withheld & KRP_WITHHELD_LKEY) == 0, hex(request.lkey));
   json["remote_addr"] = hex(request.remote_addr);
   json["rkey"] = hex(request.rkey);
   json["status"] = failure.status;
@@ -70,8 +72,6 @@ Json error_json(const Error& error, const krp_failure& failure) {
   if (failure.request.opcode != KRP_WR_NONE) json["request"] = request_json(failure);
   return json;
 }
-
-Json or_null(bool known, const std::string& text) { return known ? Json(text) : Json(); }
 
 void add_test(Json& json, const krp_result& result) {
   const krp_spec& spec = result.spec;

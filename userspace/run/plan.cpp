@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "run/plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ constexpr const char* kSizeForms = "write it as in --size 64K, --size 64..8M or 
 
 std::uint64_t parse_size(std::string_view text) {
   u64 bytes = 0;
-  const int err = krp_parse_size(std::string(trim(text)).c_str(), &bytes);
+  const int err = krp_parse_size(without_leading_zeros(text).c_str(), &bytes);
   if (err == -EINVAL)
     throw usage_error(
         fmt::format("--size {} is not a whole number of bytes, K, M or G", in_quotes(text)),

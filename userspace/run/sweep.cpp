@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "run/sweep.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "run/ledger.hpp"
 
@@ -97,11 +100,16 @@ class Sweep {
 
 void sweep(Engine& engine, const Plan& plan, const Thresholds& thresholds, const Watch& watch,
            const Wording& wording, const SweepStyle& style) {
+  const auto is_timed = [](const Step& step) { return step.spec.test != KRP_TEST_BW; };
+  if (thresholds.max_latency && std::ranges::none_of(plan.steps, is_timed))
+    throw usage_error("--max-latency has nothing to judge: no mode here has a registration to time",
+                      "add a mode such as fast_reg or reg_mr, or drop --max-latency");
   Sweep state(plan, watch.out, style);
   CounterWatch counters(style.sysfs);
+  bool timed = false;
   // Round by round, so that a drift shows as spread, and not as a difference between steps.
   for (std::uint64_t round = 1; round <= style.repeat && !state.has_ended(); round++) {
-    if (style.repeat > 1) watch.out.note(fmt::format("round {} of {}\n", round, style.repeat));
+    bool announced = style.repeat == 1;
     for (std::size_t index = 0; index < plan.steps.size(); index++) {
       if (!state.wants(index)) continue;
       if (watch.interrupts.came()) {
@@ -109,14 +117,20 @@ void sweep(Engine& engine, const Plan& plan, const Thresholds& thresholds, const
                         "repeat the run and let it finish"});
         break;
       }
+      if (!std::exchange(announced, true))
+        watch.out.note(fmt::format("round {} of {}\n", round, style.repeat));
       counters.start();
       Outcome outcome = outcome_of(follow(engine, plan.steps[index], watch));
       outcome.error =
           outcome.error ? wording(*outcome.error) : too_slow(outcome.run.result, thresholds);
+      timed |= !outcome.error && outcome.run.result.latency.count != 0;
       state.take(index, outcome, round, counters.moved(outcome.run.result.local.host.device));
     }
   }
   state.finish();
+  if (thresholds.max_latency && !timed && !watch.out.broken())
+    throw Error(ExitCode::cannot_run, "EOPNOTSUPP", "nothing was timed to meet --max-latency",
+                "the modes that have a registration to time were skipped: see why above");
 }
 
 }  // namespace krping

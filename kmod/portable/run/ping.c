@@ -7,7 +7,7 @@
 
 #define KRP_ECHO_USES (KRP_USE_READ_SINK | KRP_USE_WRITE_SOURCE)
 
-/* rping echoes up to a NUL, so it gets text throughout, though text repeats. */
+/* rping echoes up to a NUL, so it gets text throughout. */
 static struct krp_pattern ping_pattern(const struct krp_end *end, u64 round)
 {
 	struct krp_pattern pattern = krp_payload_pattern(end, krp_is_client(end), round);
@@ -155,14 +155,14 @@ static int make_room(struct krp_end *end, struct krp_buf **buf)
 	return krp_buf_create(end->data, *buf ? roundup_pow_of_two(len) : len, KRP_ECHO_USES, buf);
 }
 
-/* An rping client ends its run by disconnecting between rounds. */
-static int await_round(struct krp_end *end)
+/* An rping client ends its run by disconnecting between rounds, of which there must be one. */
+static int await_round(struct krp_end *end, u64 round)
 {
 	int ret;
 
 	krp_enter(end, "waiting for a ping");
 	ret = krp_turn_await(end);
-	if (ret && end->result->rping && !end->inbox.keys_ready && krp_peer_left(end)) {
+	if (ret && round && end->result->rping && !end->inbox.keys_ready && krp_peer_left(end)) {
 		krp_forget_failure(end);
 		return 0;
 	}
@@ -181,7 +181,7 @@ static int ping_server(struct krp_end *end)
 	if (ret)
 		return ret;
 	for (round = 0; ; round++) {
-		ret = await_round(end);
+		ret = await_round(end, round);
 		if (ret || !end->inbox.keys_ready)
 			return ret;
 		len = end->inbox.keys.len;

@@ -117,7 +117,7 @@ TEST(Options, MistakesAreNamed) {
            {"count=", "count= needs a value; next: write it as in count=100"},
            {"count", "count= needs a value"},
            {"count=-1", "count=-1 is not a whole number"},
-           {"count=09", "0 octal"},
+           {"count=09", "0 means octal"},
            {"count=99999999999999999999999", "is out of range"},
            {"size=1.5M", "size=1.5M is not a whole number of bytes"},
            {"size=2G", "from 1 to 1G"},

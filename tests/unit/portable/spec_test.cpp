@@ -92,9 +92,19 @@ TEST(Spec, AServerWithNoTimeToWaitWaitsForEverInBothEngines) {
   EXPECT_EQ(spec_of(client + "wait=0").wait_ms, 0U);
 }
 
+TEST(Spec, NoServerTakesALoopbackAddress) {
+  const std::string why = "loopback address, which the RDMA core takes for a wildcard";
+  for (const std::string addr : {"127.0.0.1", "127.0.1.1", "::1", "::ffff:127.0.0.9"}) {
+    for (const krp_engine engine : {KRP_ENGINE_KERNEL, KRP_ENGINE_USER})
+      expect_refused("server,addr=" + addr, why, EINVAL, engine);
+    for (const char* words : {"server,dmamr", "loopback,dmamr", "loopback,peer_mem_mode=dma"})
+      expect_refused(words + (",addr=" + addr), why);
+    EXPECT_EQ(Parsed("client,addr=" + addr).err, 0);
+  }
+}
+
 TEST(Spec, ADmaMrServerMustSayWhomItTrusts) {
-  for (const std::string addr : {"", "addr=0.0.0.0", "addr=::", "addr=127.0.0.1", "addr=::1",
-                                 "addr=::ffff:0.0.0.0", "addr=::ffff:127.0.0.9"})
+  for (const std::string addr : {"", "addr=0.0.0.0", "addr=::", "addr=::ffff:0.0.0.0"})
     expect_refused("server,mem_mode=dma," + addr, "needs an explicit addr=");
   expect_refused("server,dmamr,addr=192.0.2.1,persist", "persist needs allow=");
   EXPECT_EQ(Parsed("server,dmamr,addr=192.0.2.1,persist,allow=192.0.2.2").err, 0);

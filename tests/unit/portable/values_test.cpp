@@ -162,6 +162,29 @@ TEST(Pattern, IsRpingsText) {
   EXPECT_EQ(ping_text(0, 1), "\0"s);
 }
 
+TEST(Pattern, ALongPingIsOneStringThatNeverRepeats) {
+  const std::string text = ping_text(3, 20000);
+  EXPECT_EQ(text.find('\0'), text.size() - 1);
+  EXPECT_EQ(text.find(text.substr(100, 16), 101), std::string::npos);
+}
+
+TEST(Summary, GivesEachFigureInAUnitThatShowsIt) {
+  const auto summary = [](u64 messages, u64 size, u64 ns) {
+    const auto result = std::make_unique<krp_result>();
+    result->spec = spec_of(client + "bw,size=" + std::to_string(size));
+    result->local.mode = result->peer.mode = KRP_MODE_MR;
+    result->local.counter[KRP_CNT_MESSAGES] = messages;
+    result->local.counter[KRP_CNT_BYTES] = messages * size;
+    result->local.counter[KRP_CNT_ELAPSED_NS] = ns;
+    const std::string line =
+        text_of([&](krp_text* text) { krp_result_summarize(text, result.get()); });
+    return line.substr(line.rfind(" in ") + 4);
+  };
+  EXPECT_EQ(summary(1000, 64, 2'000'000'000), "2.000 s, 500 a second, 256.000 kbit/s");
+  EXPECT_EQ(summary(1, 64, 250'000), "250.000 us, 4000 a second, 2.048 Mbit/s");
+  EXPECT_EQ(summary(1, 1 << 30, 4'000'000'000), "4.000 s, 0.250 a second, 2.147 Gbit/s");
+}
+
 // Each end computes the noise for itself, so it is part of the wire protocol.
 TEST(Pattern, TheNoiseDoesNotDrift) {
   EXPECT_THAT(filled({.seed = 7174, .round = 3}, 8, 4093),

@@ -237,6 +237,8 @@ TEST(Result, TellsNoKernelPointerAndNoDmaKey) {
   const krp_request told = received(sent(failure, true)).request;
   EXPECT_EQ(told.addr, 0U);
   EXPECT_EQ(told.lkey, 0U);
+  EXPECT_THAT(text_of([&](krp_text* text) { krp_request_format(text, &told); }),
+              testing::HasSubstr(" bytes at (withheld) lkey (withheld) ["));
 }
 
 TEST(Result, NonsenseIsStillAFailure) {

@@ -148,6 +148,34 @@ TEST(Report, NeverTakesThePlaceOfAResultNorFillsATerminal) {
   EXPECT_THAT(run_tool({"report", testing::TempDir()}).err, HasSubstr("Is a directory"));
 }
 
+TEST(OutputFile, NoFlagTakesThePlaceOfAnySavedResult) {
+  const std::string bytes = result_json({at_rates({100})});
+  const File input(bytes);
+  for (const std::string& saved :
+       {bytes, "\xef\xbb\xbf\r\n" + bytes, std::string("\xff\xfe{\0", 4)}) {
+    const File other(saved);
+    for (std::vector<std::string> words : {std::vector<std::string>{"check", "--junit"},
+                                           {"check", "--log"},
+                                           {"report", input.path(), "--output"}}) {
+      words.push_back(other.path());
+      EXPECT_THAT(run_tool(words).err, HasSubstr("would take the place of a result"));
+      EXPECT_EQ(read_file(other.path()), saved);
+    }
+  }
+  const std::string upper = testing::TempDir() + "krping-UP.JSON";
+  EXPECT_EQ(run_tool({"report", input.path(), "--output", upper}).exit, ExitCode::usage);
+  const File log("a probe\n");
+  EXPECT_EQ(run_tool({"check", "--log", log.path(), "--junit", log.path()}).exit, ExitCode::usage);
+  EXPECT_EQ(read_file(log.path()), "a probe\n");
+}
+
+TEST(OutputFile, ACheckThatCannotBeginLeavesNoEarlierPass) {
+  const File junit(R"(<testsuites><testsuite failures="0"/></testsuites>)");
+  EXPECT_NE(run_tool({"check", "no-such-device", "--junit", junit.path()}).exit, ExitCode::passed);
+  EXPECT_THAT(read_file(junit.path()),
+              testing::AllOf(HasSubstr("RDMA device"), Not(HasSubstr(R"(failures="0")"))));
+}
+
 TEST(Report, AReproducerIsOneWordToAShell) {
   EXPECT_EQ(reproducer("a'; b '$(c)", "user"),
             R"(krpingctl run --engine user 'a'\''; b '\''$(c)')");
@@ -255,8 +283,10 @@ TEST(Compare, TellsAChangeFromNoise) {
   for (const auto& [after, exit, verdict] :
        {std::tuple{at_rates({900, 905, 895}), ExitCode::fault, "-10.0%  -11.8% to -8.1%  WORSE"},
         {at_rates({1100, 1110, 1090}), ExitCode::passed, "  better\n"},
-        {at_rates({600, 1200, 900}), ExitCode::passed, "within noise\nNothing got worse"},
-        {at_rates({600, 1200, 900}), ExitCode::passed, "could hide a loss of 64%"},
+        {at_rates({920, 1000, 960}), ExitCode::passed, "within noise\nNothing got worse"},
+        {at_rates({920, 1000, 960}), ExitCode::passed, "could hide a loss of 13%"},
+        {at_rates({600, 1200, 900}), ExitCode::cannot_run, "cannot tell"},
+        {at_rates({500, 2000, 1000}), ExitCode::cannot_run, "cannot tell"},
         {at_rates({995}), ExitCode::passed, "same"},
         {at_rates({500}), ExitCode::cannot_run, "cannot tell"},
         {steady + "," + at_rates({1000}, "mr", kFailed), ExitCode::fault, "FAILS NOW"}}) {
@@ -267,6 +297,14 @@ TEST(Compare, TellsAChangeFromNoise) {
   EXPECT_EQ(compared(steady, at_rates({900, 905, 895}), "15%").exit, ExitCode::passed);
   EXPECT_EQ(compared(steady, steady, "nan").exit, ExitCode::usage);
   EXPECT_EQ(compared(steady, run_json("bw", "mr", 64, 64)).exit, ExitCode::usage);
+}
+
+TEST(Compare, CannotTellWhenTheNoiseCouldHideALargeLoss) {
+  const Said answer = compared(at_rates({58, 158, 63}), at_rates({18, 40, 3}));
+  EXPECT_EQ(answer.exit, ExitCode::cannot_run);
+  EXPECT_THAT(answer.err, HasSubstr("cannot tell for 1 of 1 figure: the noise could hide a loss"));
+  EXPECT_EQ(compared(at_rates({1000, 1010, 990}), at_rates({600, 1200, 900}), "70").exit,
+            ExitCode::passed);
 }
 
 TEST(Compare, AllowsForTheNumberOfFigures) {

@@ -38,6 +38,16 @@ TEST(Plan, DefaultsAreTenValidatedPingsAndTwoSecondsASize) {
   EXPECT_TRUE(krp_spec_is_endless(&plan(KRP_TEST_BW, " --count 0").steps.at(0).spec));
 }
 
+TEST(Plan, ALeadingZeroInAFlagIsNotOctal) {
+  const Plan padded = plan(KRP_TEST_BW, " --size 010..020 --count 09 --port 07174 --tos 0x10");
+  const krp_spec& spec = padded.steps.at(0).spec;
+  EXPECT_THAT(
+      (std::vector<u64>{spec.size, padded.steps.back().spec.size, spec.count, spec.port, spec.tos}),
+      ElementsAre(10, 20, 9, 7174, 16));
+  EXPECT_EQ(typed("bw --repeat 010").number("repeat"), 10U);
+  EXPECT_EQ(make_step("client,addr=192.0.2.2,size=010", KRP_ENGINE_KERNEL).spec.size, 8U);
+}
+
 TEST(Plan, AServerPersistsUnlessOnce) {
   EXPECT_EQ(plan_server(typed("serve"), KRP_ENGINE_USER, {}).options, "server,persist");
   EXPECT_EQ(plan_server(typed("serve --once --wait 3 --allow 192.0.2.0/24,2001:db8::/32"),

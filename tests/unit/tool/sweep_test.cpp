@@ -96,13 +96,16 @@ TEST_F(Sweeps, HaveAnEntryForEachSizeAndMode) {
 }
 
 TEST_F(Sweeps, PrintATableWithUnits) {
+  engine_.twist = [](krp_result& result) {
+    for (u64& counter : result.local.counter) counter *= 125000;
+  };
   run(KRP_TEST_BW, " --size 1000 --mem-mode fmr", false);
   EXPECT_THAT(
       out_.text(),
       testing::EndsWith(
           "mode            peer mode         size      count  seconds    Gbit/s  messages/s  "
           "CPU ns/B  result\n"
-          "fmr             fmr               1000         10    0.000      80.0    10000000  "
+          "fmr             fmr               1000    1250000    0.125      80.0    10000000  "
           "  0.0500  passed\n"
           "fmr is emulated on fast registration.\n"));
 }
@@ -134,6 +137,23 @@ TEST_F(Sweeps, AStepThatFailedIsNotRepeated) {
   EXPECT_EQ(run(KRP_TEST_BW, " --size 1,2,3 --repeat 4"), ExitCode::fault);
   EXPECT_EQ(engine_.runs.size(), 3U + 2U + 1U + 1U);
   EXPECT_EQ(json().at("skipped").size(), 1U);
+}
+
+TEST_F(Sweeps, AnnounceOnlyTheRoundsThatRun) {
+  engine_.twist = [](krp_result& result) { fail(result, EIO, true); };
+  EXPECT_EQ(run(KRP_TEST_BW, " --repeat 3"), ExitCode::fault);
+  EXPECT_THAT(err_.text(), testing::AllOf(HasSubstr("round 1 of 3"), Not(HasSubstr("round 2"))));
+}
+
+TEST_F(Sweeps, ALatencyLimitIsNotMetByTimingNothing) {
+  EXPECT_EQ(run(KRP_TEST_REG, " --table --mem-mode mr --max-latency 1ns"), ExitCode::usage);
+  EXPECT_TRUE(engine_.runs.empty());
+  engine_.twist = [](krp_result& result) {
+    if (result.spec.test == KRP_TEST_REG) fail(result, EOPNOTSUPP, false);
+  };
+  EXPECT_EQ(run(KRP_TEST_REG, " --table --max-latency 1ns"), ExitCode::cannot_run);
+  EXPECT_EQ(run_tool({"run", "loopback,addr=192.0.2.1,probe=drain", "--max-latency=1ns"}).exit,
+            ExitCode::usage);
 }
 
 TEST_F(Sweeps, AFailureDropsNoSmallerSize) {

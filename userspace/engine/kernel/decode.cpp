@@ -86,6 +86,8 @@ krp_failure decode_failure(const Attributes& nest) {
       .opcode = below(nest.u32(KRP_FAILURE_A_OPCODE), KRP_NUM_OPCODES),
       .rights = static_cast<u8>(nest.u32(KRP_FAILURE_A_RIGHTS)),
       .remote_rights = static_cast<u8>(nest.u32(KRP_FAILURE_A_REMOTE_RIGHTS)),
+      .withheld = static_cast<u8>((nest.has(KRP_FAILURE_A_ADDR) ? 0 : KRP_WITHHELD_ADDR) |
+                                  (nest.has(KRP_FAILURE_A_LKEY) ? 0 : KRP_WITHHELD_LKEY)),
   };
   copy_text(failure.step, nest.text(KRP_FAILURE_A_STEP));
   copy_text(failure.cause, nest.text(KRP_FAILURE_A_CAUSE));

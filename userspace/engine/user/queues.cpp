@@ -24,6 +24,8 @@ void translate(const krp_wr& from, ibv_send_wr& to) {
     case KRP_WR_INV:
       to.opcode = req.opcode == KRP_WR_INV ? IBV_WR_LOCAL_INV : IBV_WR_SEND_WITH_INV;
       to.invalidate_rkey = req.rkey;
+      // rdma-core's siw provider takes the key from here, whatever the opcode.
+      to.wr.rdma = {0, req.rkey};
       break;
     case KRP_WR_BIND: {
       const auto& binding = *static_cast<const Binding*>(from.region);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -107,13 +107,14 @@ void show_comparison(const Comparison& comparison, Output& out) {
   }
 }
 
-// The largest change for the worse, as a share, that the intervals still allow.
 double hidden_loss(const Comparison& comparison) {
   double most = 0;
-  for (const Change& change : comparison.changes)
-    if (const auto& interval = change.interval)
-      most = std::max(most, change.metric->more_is_better ? 1 - interval->low : interval->high - 1);
+  for (const Change& change : comparison.changes) most = std::max(most, possible_loss(change));
   return most;
+}
+
+std::string loss_text(double loss) {
+  return loss > 10 ? "over 10x" : fmt::format("{:.0f}%", 100 * loss);
 }
 
 void conclude_comparison(const Comparison& comparison, double tolerance, Output& out) {
@@ -131,10 +132,17 @@ void conclude_comparison(const Comparison& comparison, double tolerance, Output&
       }))
     throw Error(ExitCode::cannot_run, "no_figures", "a run was stopped before it had a figure",
                 "measure it again, and let it finish");
-  if (const std::size_t unknown = count(Shift::unknown); unknown != 0)
+  if (const std::size_t single = std::ranges::count_if(
+          comparison.changes,
+          [](const Change& change) { return change.shift == Shift::unknown && !change.interval; }))
     throw Error(ExitCode::cannot_run, "no_repeats",
-                of_all(unknown) + " changed, but single runs cannot tell a change from noise",
+                of_all(single) + " changed, but single runs cannot tell a change from noise",
                 "measure both again with --repeat 5 or more");
+  if (const std::size_t noisy = count(Shift::unknown))
+    throw Error(ExitCode::cannot_run, "no_repeats",
+                fmt::format("cannot tell for {}: the noise could hide a loss of {}", of_all(noisy),
+                            loss_text(hidden_loss(comparison))),
+                "measure both again with a higher --repeat or --duration, on quiet hosts");
   if (count(Shift::both_failed) == comparison.changes.size())
     throw Error(ExitCode::cannot_run, "no_figures", "every run that they share failed in both",
                 "krpingctl report shows why");
@@ -142,7 +150,7 @@ void conclude_comparison(const Comparison& comparison, double tolerance, Output&
                         of_all(count(Shift::better) + count(Shift::mended))));
   if (const double loss = hidden_loss(comparison); loss > tolerance)
     out.print(fmt::format("That noise could hide a loss of {}; more repeats would narrow it.\n",
-                          loss > 10 ? "over 10x" : fmt::format("{:.0f}%", 100 * loss)));
+                          loss_text(loss)));
 }
 
 // A sweep that ended early has no runs of its later sizes to be found worse.
