@@ -42,7 +42,7 @@ help:
 	@echo 'make               the tool, and the module for the running kernel (or KDIR=)'
 	@echo 'make install       installs them; takes DESTDIR= and PREFIX=. Also uninstall'
 	@echo 'make deb           Debian packages, in build/deb. Also rpm'
-	@echo 'make demo          every memory mode between two QEMU guests'
+	@echo 'make demo          every memory mode between two QEMU guests; takes ADAPTER='
 	@echo 'make driver-check  krpingctl check on rxe and siw; takes CHECK_ARGS= and EXPECT='
 	@echo 'make shell         a guest with everything loaded'
 	@echo 'make test          unit and guest tests; PYTEST_ARGS= goes to pytest'

@@ -35,7 +35,13 @@ static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 static int __maybe_unused create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
 				    struct uverbs_attr_bundle *attrs)
 {
-	return kf_call(KF_CREATE_CQ) ?: kf_driver(cq->device)->create_cq(cq, attr, (void *)attrs);
+	int ret = kf_call(KF_CREATE_CQ);
+
+	if (!ret)
+		ret = kf_adapter_create_cq(cq, attr->cqe);
+	if (ret)
+		return ret;
+	return kf_driver(cq->device)->create_cq(cq, attr, (void *)attrs);
 }
 
 /* Drop when 6.11 is our oldest kernel. */
@@ -47,7 +53,13 @@ static int __maybe_unused create_cq_old(struct ib_cq *cq, const struct ib_cq_ini
 
 static int create_srq(struct ib_srq *srq, struct ib_srq_init_attr *attr, struct ib_udata *udata)
 {
-	return kf_call(KF_CREATE_SRQ) ?: kf_driver(srq->device)->create_srq(srq, attr, udata);
+	int ret = kf_call(KF_CREATE_SRQ);
+
+	if (!ret)
+		ret = kf_adapter_create_srq(srq, &attr->attr);
+	if (ret)
+		return ret;
+	return kf_driver(srq->device)->create_srq(srq, attr, udata);
 }
 
 /* The connection manager's workers call this too, on a run's behalf. */
@@ -55,7 +67,11 @@ static int modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct
 {
 	int ret = qp->qp_type == IB_QPT_RC && !qp->uobject ? ask(KF_MODIFY_QP) : 0;
 
-	return ret ?: kf_driver(qp->device)->modify_qp(qp, attr, mask, udata);
+	if (!ret)
+		ret = kf_adapter_modify_qp(qp, attr, mask);
+	if (ret)
+		return ret;
+	return kf_driver(qp->device)->modify_qp(qp, attr, mask, udata);
 }
 
 static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *attr)
@@ -65,7 +81,11 @@ static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *a
 
 static int req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
 {
-	return kf_call(KF_REQ_NOTIFY_CQ) ?: kf_driver(cq->device)->req_notify_cq(cq, flags);
+	int ret = kf_call(KF_REQ_NOTIFY_CQ);
+
+	if (ret)
+		return ret;
+	return kf_adapter_arm(cq, flags);
 }
 
 /* A server listens before it has a thread. */

@@ -159,6 +159,26 @@ bool kf_strikes(struct kf_fault *fault);
 struct ib_device_ops *kf_driver(const struct ib_device *device);
 int kf_wrap(struct ib_device *device);
 
+/* adapter/: the wrappers call these, which do nothing on a device without a profile */
+struct kf_profile;
+int kf_adapter_init(struct dentry *root);
+const struct kf_profile *kf_profile_of(const struct ib_device *device);
+int kf_adapter_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
+int kf_adapter_modify_qp(struct ib_qp *qp, const struct ib_qp_attr *attr, int mask);
+int kf_adapter_destroy_qp(struct ib_qp *qp, struct ib_udata *udata);
+int kf_adapter_create_cq(struct ib_cq *cq, u32 entries);
+int kf_adapter_create_srq(struct ib_srq *srq, const struct ib_srq_attr *attr);
+int kf_adapter_dma_rights(struct ib_pd *pd, int access);
+int kf_adapter_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 *pages);
+bool kf_adapter_will_map(struct ib_mr *mr, unsigned int **offset);
+void kf_adapter_mapped(struct kf_region *region);
+int kf_adapter_send(struct kf_send *send);
+int kf_adapter_unsend(struct kf_send *send, int err);
+void kf_adapter_recv(struct kf_recv *recv);
+bool kf_adapter_complete(struct ib_wc *wc, const struct ib_wc *before);
+bool kf_adapter_flush(struct ib_cq *cq, struct ib_wc *wc);
+int kf_adapter_arm(struct ib_cq *cq, enum ib_cq_notify_flags flags);
+
 /* calls.c */
 int kf_call(enum kf_verb verb);
 void kf_wrap_calls(struct ib_device *device);
@@ -184,6 +204,10 @@ struct kf_region {
 	u32 lingering;		/* a key that the driver was never told to invalidate, or 0 */
 	u64 length;
 	u64 first_page;		/* of the mapping before */
+	u64 mapped_iova;	/* before its owner could change it */
+	u32 mapped_pages;
+	u32 asked_pages;	/* of alloc_mr */
+	bool list_swapped;	/* since it was mapped */
 	unsigned int skip;	/* bytes of @pieces before the region starts */
 	int count;
 	int capacity;
@@ -203,6 +227,7 @@ bool kf_region_holds(const struct kf_region *region, u64 addr, u64 length);
 bool kf_sources_are_live(const struct kf_send *send);
 bool kf_is_dma_lkey(struct ib_pd *pd, u32 lkey);
 bool kf_is_global_rkey(struct ib_device *device, u32 rkey);
+bool kf_peer_may_write(struct ib_qp *qp, u32 lkey);
 u64 kf_send_length(const struct kf_send *send);
 u8 *kf_send_bytes(const struct kf_send *send, u64 offset, u64 *run);
 

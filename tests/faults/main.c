@@ -143,6 +143,8 @@ static int __init kf_init(void)
 	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	visit_all(reset);
 	visit_all(publish);
+	if (kf_adapter_init(root))
+		pr_err("BUG: the adapter profiles could not be set up\n");
 	kf_exercise_init(root);
 	kf_tripwire_init(root);
 	return 0;

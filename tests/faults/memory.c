@@ -31,6 +31,9 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 
 	if (ret)
 		return ERR_PTR(ret);
+	access = kf_adapter_dma_rights(pd, access);
+	if (access < 0)
+		return ERR_PTR(access);
 	region = kf_region_alloc(0);
 	if (!region)
 		return ERR_PTR(-ENOMEM);
@@ -44,12 +47,15 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
 	struct kf_region *region;
 	struct kf_fault *fault;
 	int ret = kf_call(KF_ALLOC_MR);
+	u32 asked = pages;
 
 	spin_lock_irq(&kf_lock);
 	list_for_each_entry(fault, &kf_active, node)
 		if (!ret && fault->alloc_mr)
 			ret = fault->alloc_mr(fault, pd, pages);
 	spin_unlock_irq(&kf_lock);
+	if (!ret)
+		ret = kf_adapter_alloc_mr(pd, type, &pages);
 	if (ret)
 		return ERR_PTR(ret);
 
@@ -57,6 +63,7 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
 	region = kf_region_alloc(min_t(u32, pages, SZ_1M) + 1);
 	if (!region)
 		return ERR_PTR(-ENOMEM);
+	region->asked_pages = asked;
 	return track(region, kf_driver(pd->device)->alloc_mr(pd, type, pages), pd);
 }
 
@@ -111,6 +118,7 @@ static int show_mapping(struct kf_map *map)
 
 	spin_lock_irqsave(&kf_lock, flags);
 	region->length = mr->length;
+	kf_adapter_mapped(region);
 	if (!list_empty(&kf_active)) {
 		map->pages = region->pieces + region->capacity;
 		map->count = list_pages(region, map->pages);
@@ -133,13 +141,16 @@ static int show_mapping(struct kf_map *map)
 
 static int map_mr_sg(struct ib_mr *mr, struct scatterlist *sgl, int nents, unsigned int *offset)
 {
-	struct kf_map map = { .nents = nents, .offset = offset };
+	struct kf_map map = { .nents = nents };
 	u64 shift = kf_bus_shift(mr->device);
 	int ret = kf_call(KF_MAP_MR_SG);
 	unsigned long flags;
 
 	if (ret)
 		return ret;
+	if (!kf_adapter_will_map(mr, &offset))
+		return 0;
+	map.offset = offset;
 	spin_lock_irqsave(&kf_lock, flags);
 	map.region = kf_region_find(mr->device, mr->lkey);
 	if (map.region) {

@@ -161,6 +161,15 @@ bool kf_is_global_rkey(struct ib_device *device, u32 rkey)
 	       (region->access & IB_ACCESS_REMOTE_READ);
 }
 
+bool kf_peer_may_write(struct ib_qp *qp, u32 lkey)
+{
+	const struct kf_region *region = kf_region_find(qp->device, lkey);
+
+	if (kf_is_dma_lkey(qp->pd, lkey))
+		return qp->pd->flags & IB_PD_UNSAFE_GLOBAL_RKEY;
+	return region && (region->access & IB_ACCESS_REMOTE_WRITE);
+}
+
 u64 kf_send_length(const struct kf_send *send)
 {
 	u64 length = 0;

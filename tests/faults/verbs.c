@@ -21,7 +21,7 @@ static bool wants(const struct kf_fault *fault, const struct ib_qp *qp, enum kf_
 /* While no fault is on, requests reach the driver exactly as they were posted. */
 static bool untouched(struct ib_device *device)
 {
-	return list_empty(&kf_active) && !kf_bus_shift(device);
+	return list_empty(&kf_active) && !kf_bus_shift(device) && !kf_profile_of(device);
 }
 
 static void copy_send(struct kf_send *send, const struct ib_send_wr *wr)
@@ -124,16 +124,22 @@ static int post_one_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 		return ret;
 	copy_send(&send, wr);
 	spin_lock_irqsave(&kf_lock, flags);
-	show_send(&send);
+	ret = kf_adapter_send(&send);
+	if (!ret)
+		show_send(&send);
 	spin_unlock_irqrestore(&kf_lock, flags);
+	if (ret)
+		return ret;
 
 	ret = send.refuse ?: invalidate_unseen(qp, send.invalidate_first) ?:
 	      kf_driver(qp->device)->post_send(qp, &send.wr, &bad);
-	if (ret && send.sequel) {
+	if (ret) {
 		struct ib_wc wc = { .wr_id = send.wr.wr_id, .status = IB_WC_GENERAL_ERR };
 
 		spin_lock_irqsave(&kf_lock, flags);
-		run_sequel(&wc);
+		if (send.sequel)
+			run_sequel(&wc);
+		ret = kf_adapter_unsend(&send, ret);
 		spin_unlock_irqrestore(&kf_lock, flags);
 	}
 	return ret;
@@ -174,6 +180,7 @@ static int post_one_recv(struct ib_qp *qp, struct ib_srq *srq, const struct ib_r
 	recv.wr.next = NULL;
 
 	spin_lock_irqsave(&kf_lock, flags);
+	kf_adapter_recv(&recv);
 	kf_bus_recv(&recv);
 	list_for_each_entry(fault, &kf_active, node)
 		if (fault->post_recv && wants(fault, qp, KF_RECV))
@@ -229,7 +236,7 @@ static enum kf_op op_of(const struct ib_wc *wc)
 	return wc->opcode == IB_WC_SEND ? KF_SEND : KF_OTHER;
 }
 
-static bool show_completion(struct ib_wc *wc)
+static bool show_completion(struct ib_wc *wc, const struct ib_wc *before)
 {
 	enum kf_op op = op_of(wc);
 	struct kf_fault *fault;
@@ -237,12 +244,25 @@ static bool show_completion(struct ib_wc *wc)
 	bool keep;
 
 	spin_lock_irqsave(&kf_lock, flags);
-	keep = run_sequel(wc);
+	keep = run_sequel(wc) && kf_adapter_complete(wc, before);
 	list_for_each_entry(fault, &kf_active, node)
 		if (keep && fault->complete && wants(fault, wc->qp, op))
 			keep = fault->complete(fault, wc, op);
 	spin_unlock_irqrestore(&kf_lock, flags);
 	return keep;
+}
+
+static bool take_owed_flush(struct ib_cq *cq, struct ib_wc *wc)
+{
+	unsigned long flags;
+	bool taken;
+
+	if (!kf_profile_of(cq->device))
+		return false;
+	spin_lock_irqsave(&kf_lock, flags);
+	taken = kf_adapter_flush(cq, wc);
+	spin_unlock_irqrestore(&kf_lock, flags);
+	return taken;
 }
 
 /* A short count tells the caller that the queue is empty, so what is swallowed is made up. */
@@ -254,11 +274,17 @@ static int poll_cq(struct ib_cq *cq, int budget, struct ib_wc *wcs)
 		return kept ?: kf_driver(cq->device)->poll_cq(cq, budget, wcs);
 
 	while (kept < budget) {
-		int ret = kf_driver(cq->device)->poll_cq(cq, 1, &wcs[kept]);
+		struct ib_wc before = wcs[kept];
+		int ret;
 
+		if (take_owed_flush(cq, &wcs[kept])) {
+			kept++;
+			continue;
+		}
+		ret = kf_driver(cq->device)->poll_cq(cq, 1, &wcs[kept]);
 		if (ret <= 0)
 			return kept ?: ret;
-		kept += show_completion(&wcs[kept]);
+		kept += show_completion(&wcs[kept], &before);
 	}
 	return kept;
 }
@@ -277,7 +303,10 @@ static int create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_u
 	spin_unlock_irq(&kf_lock);
 
 	changed = memcmp(&asked, &attr->cap, sizeof(asked));
-	ret = ret ?: kf_driver(qp->device)->create_qp(qp, attr, udata);
+	if (!ret && udata)
+		ret = kf_driver(qp->device)->create_qp(qp, attr, udata);
+	else if (!ret)
+		ret = kf_adapter_create_qp(qp, attr);
 	if (changed)
 		attr->cap = asked;
 	return ret;
@@ -297,6 +326,7 @@ int kf_wrap(struct ib_device *device)
 	kf_wrap_memory(device);
 	kf_wrap_calls(device);
 	ops->create_qp = create_qp;
+	ops->destroy_qp = kf_adapter_destroy_qp;
 	ops->poll_cq = poll_cq;
 	ops->post_send = post_send;
 	ops->post_recv = post_recv;

@@ -3,11 +3,13 @@
 
 import os
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import pytest
 
 import lab
 from lab import health
+from lab.adapters import ADAPTERS
 from lab.faults import Faults
 from lab.kernels import TESTED
 
@@ -37,7 +39,9 @@ def pytest_generate_tests(metafunc):
 
 
 def shapes_of(item):
-    """With `pair`, `guest` is its first guest."""
+    """With `pair`, `guest` is its first guest. An adapter picks its own."""
+    if "adapter" in item.fixturenames:
+        return ["bus_guest" if ADAPTERS[item.callspec.params["adapter"]].bus else "guest"]
     shapes = [shape for shape in SHAPES if shape in item.fixturenames]
     return [shape for shape in shapes if shape != "guest" or "pair" not in shapes]
 
@@ -210,3 +214,28 @@ def faults_in(watch):
 def faults(guest, faults_in):
     """The faults of `guest`."""
     return faults_in(guest)
+
+
+class Emulated(NamedTuple):
+    """A guest with an adapter's profile on."""
+
+    name: str
+    provider: str
+    guest: lab.Guest
+    faults: Faults
+
+    @property
+    def device(self) -> str:
+        return self.guest.device(self.provider)
+
+    @property
+    def addr(self) -> str:
+        return self.guest.addr(self.provider)
+
+
+@pytest.fixture
+def adapter(request, shared, faults_in) -> Emulated:
+    """Takes a profile's name: parametrize("adapter", names, indirect=True)."""
+    guest = shared(shapes_of(request.node)[0])[0]
+    faults_in(guest).emulate(request.param)
+    return Emulated(request.param, ADAPTERS[request.param].provider, guest, faults_in(guest))

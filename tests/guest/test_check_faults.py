@@ -78,7 +78,7 @@ ON_SIW = {"lazy_read_inv", "swap_pages", "write_grants_read", "stale_rkey", "las
 BREAK_STORAGE = {"ring_wrap", "stale_page", "length_16", "key_wrap", "first_page", "lazy_local_inv"}
 # These have tests of their own, here or with the runs.
 OTHERS = {"dma_4g", "corrupt", "bad_rkey", "lose_completions", "wrong_opcode", "sink_rights",
-          "count", "exercise", "refuse", "tripwire"}
+          "adapter", "count", "exercise", "refuse", "tripwire"}
 
 
 def check(guest, provider, *globs):

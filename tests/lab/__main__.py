@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from . import demo, driver_check, kbuild, lint, trial
+from .adapters import ADAPTERS
 from .errors import LabError
 from .guest import Guest, boot, boot_pair
 from .kernels import DEFAULT, NAMED, get_kernel
@@ -101,8 +102,10 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(main=_run)
     add("shell", parents=[guest], help="open a shell in a new guest").set_defaults(main=_shell)
     add("build", parents=[kernel], help="build the modules").set_defaults(main=_build)
-    add("demo", parents=[kernel], help="run every memory mode between two guests").set_defaults(
-        main=lambda args: trial.judge(args.kernel, demo.main))
+    show = add("demo", parents=[kernel], help="run every memory mode between two guests")
+    show.add_argument("--adapter", choices=ADAPTERS, help="in one guest that imitates this adapter")
+    show.set_defaults(main=lambda args: trial.judge(
+        args.kernel, partial(demo.as_adapter, name=args.adapter) if args.adapter else demo.main))
     drivers = add("driver-check", parents=[kernel], help="run krpingctl check on rxe and siw")
     drivers.add_argument("--expect", metavar="FILE", default=str(driver_check.KNOWN),
                          help="an earlier result to compare with, or none (default: the known "

@@ -16,6 +16,7 @@ class Faults:
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
         self._on: set[str] = set()
+        self._emulating = False
         if "krp_faults " not in guest.read("/proc/modules"):
             guest.run("modprobe krp_faults", check=True)
 
@@ -28,8 +29,15 @@ class Faults:
         for key, value in writes:
             self._guest.put(f"{FOLDER}/{name}/{key}", str(value).encode())
 
+    def emulate(self, adapter: str) -> None:
+        """Gives the devices of its provider a profile of adapters.py, or with "none" their own."""
+        self._emulating = adapter != "none"
+        self._guest.put(f"{FOLDER}/adapter/profile", adapter.encode())
+
     def off(self, *names: str) -> None:
-        """Switches off the named faults, or all. This resets their counts."""
+        """Switches off the named faults, or all and the profile. This resets their counts."""
+        if not names and self._emulating and not self._guest.closed:
+            self.emulate("none")
         for name in names or tuple(self._on):
             self._on.discard(name)
             if not self._guest.closed:

@@ -17,7 +17,8 @@ build/lab/make_exit.so: tests/lab/make_exit.c
 	@$(CC) -shared -fPIC -o $@ $<
 
 try-demo: build/lab/make_exit.so
-	@($(SETUP) build demo || exit 125; $(LAB) demo $(LAB_KERNEL)); $(keep_verdict)
+	@($(SETUP) build demo || exit 125; \
+		$(LAB) demo $(LAB_KERNEL) $(if $(ADAPTER),--adapter='$(ADAPTER)')); $(keep_verdict)
 
 try-driver-check: build/lab/make_exit.so
 	@($(SETUP) build demo tool && $(make_tools) || exit 125; set -f; \

@@ -5,21 +5,12 @@
  */
 #include "faults.h"
 
-static bool peer_may_write(struct ib_qp *qp, u32 lkey)
-{
-	const struct kf_region *region = kf_region_find(qp->device, lkey);
-
-	if (kf_is_dma_lkey(qp->pd, lkey))
-		return qp->pd->flags & IB_PD_UNSAFE_GLOBAL_RKEY;
-	return region && (region->access & IB_ACCESS_REMOTE_WRITE);
-}
-
 static void post_send(struct kf_fault *fault, struct kf_send *send)
 {
 	if (send->op != KF_READ || !rdma_protocol_iwarp(send->qp->device, 1))
 		return;
 	for (int i = 0; i < send->wr.num_sge; i++)
-		if (!peer_may_write(send->qp, send->sges[i].lkey) && kf_strikes(fault))
+		if (!kf_peer_may_write(send->qp, send->sges[i].lkey) && kf_strikes(fault))
 			send->sges[i].lkey ^= KF_SPOIL;
 }
 
