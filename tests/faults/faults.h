@@ -173,6 +173,7 @@ int kf_adapter_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 *pages);
 bool kf_adapter_will_map(struct ib_mr *mr, unsigned int **offset);
 void kf_adapter_mapped(struct kf_region *region);
 int kf_adapter_send(struct kf_send *send);
+void kf_adapter_review(struct kf_send *send);
 int kf_adapter_unsend(struct kf_send *send, int err);
 void kf_adapter_recv(struct kf_recv *recv);
 bool kf_adapter_complete(struct ib_wc *wc, const struct ib_wc *before);

@@ -72,6 +72,7 @@ static void show_send(struct kf_send *send)
 	list_for_each_entry(fault, &kf_active, node)
 		if (fault->post_send && wants(fault, send->qp, send->op))
 			fault->post_send(fault, send);
+	kf_adapter_review(send);
 
 	sequel = send->sequel;
 	if (sequel) {

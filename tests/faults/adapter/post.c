@@ -235,6 +235,15 @@ int kf_adapter_send(struct kf_send *send)
 	return 0;
 }
 
+/* A fault may have spoiled the source of the request that kf_adapter_send() last took. */
+void kf_adapter_review(struct kf_send *send)
+{
+	struct kf_queue *queue = kf_queue_of(send->qp);
+
+	if (queue && (send->op & (KF_WRITE | KF_SEND)))
+		kf_slot(queue, queue->head - 1)->flaw = find_flaw(queue->profile, send);
+}
+
 /* The request that kf_adapter_send() last took was refused after all. Returns the errno. */
 int kf_adapter_unsend(struct kf_send *send, int err)
 {
