@@ -13,6 +13,8 @@
 #define KRP_DRAIN_NS		(5 * NSEC_PER_SEC)
 #define KRP_DRAIN_HURRIED_NS	(NSEC_PER_SEC / 2)
 #define KRP_FAREWELL_MS		250
+/* The largest WQE, in the 64-byte blocks that max_qp_wr may count. */
+#define KRP_WQE_BLOCKS_MAX	8
 
 int krp_conn_cannot(struct krp_conn *conn, const char *what, int err)
 {
@@ -56,6 +58,13 @@ void krp_conn_describe(struct krp_link *link)
 	krp_addr_from_socket(&result->peer_addr, &id->route.addr.dst_addr);
 }
 
+/* The server of a one-way stream sends no payload, so its device need not be able to. */
+static bool sends_inline(const struct krp_end *end)
+{
+	return krp_has(end, KRP_REQ_INLINE) && (krp_is_client(end) || krp_has(end, KRP_REQ_DUPLEX) ||
+						krp_spec_of(end)->test == KRP_TEST_LAT);
+}
+
 /* Sets @entries to the most work requests that the send queue then holds. */
 static int plan_payload(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
 {
@@ -66,8 +75,12 @@ static int plan_payload(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entri
 	if (ret)
 		return ret;
 	conn->region_shift = krp_device_region_shift(conn->id->device, conn->id->port_num);
-	if (krp_has(end, KRP_REQ_INLINE))
+	if (sends_inline(end))
 		cap->max_inline_data = spec->size;
+	if (sends_inline(end) && (conn->link->caps.quirks & KRP_QUIRK_DROPS_INLINE))
+		return krp_fail(end, -EOPNOTSUPP, "drop inline, or " KRP_NEXT_USER_ENGINE,
+				"%s cannot send inline from the kernel: its driver would send empty messages",
+				dev_name(&conn->id->device->dev));
 	return krp_mode_is(spec->mode, KRP_MODE_MAPS_PER_IO) ? krp_rw_plan(conn, cap, entries) : 0;
 }
 
@@ -81,15 +94,40 @@ static int charge_queues(struct krp_conn *conn, u32 entries)
 	return ret;
 }
 
-static int create_qp(struct krp_conn *conn, struct ib_qp_init_attr *attr)
+/*
+ * mlx5 limits a send queue's bytes, of which a request takes more with each SGE, and answers
+ * ENOMEM. No attribute gives that limit, but it spares queues well short of max_qp_wr.
+ */
+static bool is_too_deep(const struct krp_conn *conn, u32 entries, int err)
 {
-	u32 wanted = attr->cap.max_inline_data;
-	int ret = krp_create_qp(conn, conn->pd, attr);
+	return err == -ENOMEM && entries > conn->id->device->attrs.max_qp_wr / KRP_WQE_BLOCKS_MAX;
+}
 
-	if (wanted && (ret ? ret != -ENOMEM : attr->cap.max_inline_data < wanted))
-		return krp_fail(conn->link->end, -EOPNOTSUPP, "use a smaller size=, or drop inline",
-				"%s cannot send %u bytes inline",
-				dev_name(&conn->id->device->dev), wanted);
+static int create_qp(struct krp_conn *conn, struct ib_qp_init_attr *asked, u32 entries)
+{
+	const char *name = dev_name(&conn->id->device->dev);
+	u32 wanted = asked->cap.max_inline_data, fewer;
+	struct ib_qp_init_attr attr;
+	int ret;
+
+	for (;;) {
+		/* The core and the driver change it, even if they fail. */
+		attr = *asked;
+		ret = krp_create_qp(conn, conn->pd, &attr);
+		if (!is_too_deep(conn, entries, ret))
+			break;
+		fewer = krp_rw_shrink(conn, &asked->cap);
+		if (!fewer)
+			return krp_fail(conn->link->end, -EOPNOTSUPP, "use a smaller txdepth=",
+					"%s has no room for a send queue of %u requests", name,
+					entries);
+		entries = fewer;
+	}
+	if (wanted && (ret ? ret != -ENOMEM : attr.cap.max_inline_data < wanted))
+		return krp_fail(conn->link->end, -EOPNOTSUPP,
+				ret || attr.cap.max_inline_data ?
+				"use a smaller size=, or drop inline" : "drop inline",
+				"%s cannot send %u bytes inline", name, wanted);
 	return ret ? krp_conn_cannot(conn, "create a queue pair", ret) : 0;
 }
 
@@ -112,6 +150,10 @@ int krp_conn_create(struct krp_link *link)
 	struct ib_pd *pd;
 	int ret;
 
+	if (!krp_device_has_rc(dev))
+		return krp_fail(link->end, -EOPNOTSUPP, KRP_NEXT_USER_ENGINE,
+				"%s has no RC queue pairs for the kernel: %s gives them only to userspace",
+				dev_name(&dev->dev), krp_device_driver(dev));
 	ret = krp_device_check_namespace(conn->run, dev, krp_is_client(link->end));
 	if (!ret && link->may_carry_payload)
 		ret = plan_payload(conn, &attr.cap, &entries) ?:
@@ -125,6 +167,8 @@ int krp_conn_create(struct krp_link *link)
 		return krp_conn_cannot(conn, "allocate the queues", -ENOMEM);
 
 	pd = ib_alloc_pd(dev, global ? IB_PD_UNSAFE_GLOBAL_RKEY : 0);
+	if (global && PTR_ERR(pd) == -EOPNOTSUPP)
+		return krp_mem_refuse(conn, "its driver gives no remote rights to all of memory");
 	if (IS_ERR(pd))
 		return krp_conn_cannot(conn, global ? "make a protection domain with a global key" :
 				       "make a protection domain", PTR_ERR(pd));
@@ -139,12 +183,16 @@ int krp_conn_create(struct krp_link *link)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	ret = create_qp(conn, &attr);
+	ret = create_qp(conn, &attr, entries);
 	krp_budget_arrived(conn->run, conn->charged);
 	return ret;
 }
 
-/* Never twice over, so that teardown knows whether a notification may be on its way. */
+/*
+ * Never twice over, so that teardown knows whether a notification may be on its way. The caller
+ * polls once more, in place of IB_CQ_REPORT_MISSED_EVENTS: when a driver reports a missed event,
+ * it may have armed the CQ, as rxe does, or not, as bnxt_re does.
+ */
 bool krp_conn_arm(struct krp_link *link)
 {
 	struct krp_conn *conn = link->conn;
@@ -153,10 +201,16 @@ bool krp_conn_arm(struct krp_link *link)
 	if (READ_ONCE(conn->armed))
 		return false;
 	WRITE_ONCE(conn->armed, true);
-	ret = ib_req_notify_cq(conn->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	ret = ib_req_notify_cq(conn->cq, IB_CQ_NEXT_COMP);
 	if (ret < 0)
 		WRITE_ONCE(conn->armed, false);
-	return ret > 0;
+	return ret >= 0;
+}
+
+/* Only rxe can still notify a CQ that is gone, and others need not notify for a flush at all. */
+static bool awaits_notification(const struct krp_conn *conn)
+{
+	return conn->id->device->ops.driver_id == RDMA_DRIVER_RXE && READ_ONCE(conn->armed);
 }
 
 static unsigned int post_markers(struct krp_conn *conn)
@@ -196,13 +250,14 @@ static void drain(struct krp_conn *conn)
 	u64 began = krp_now();
 	bool hurried, empty;
 
+	/* cxgb4 refuses this while it terminates. Destroying the queue pair stops it all the same. */
 	if (ib_modify_qp(conn->id->qp, &attr, IB_QP_STATE))
 		return;
 	krp_conn_arm(conn->link);
 	posted = post_markers(conn);
 	do {
 		found += poll_markers(conn, &empty);
-		if (!posted || (found >= posted && !READ_ONCE(conn->armed)))
+		if (!posted || (found >= posted && !awaits_notification(conn)))
 			return;
 		if (empty)
 			usleep_range(100, 1000);

@@ -13,6 +13,8 @@
 #define KRP_ID_RECV	BIT_ULL(32)
 #define KRP_ID_MARKER	BIT_ULL(33)
 
+#define KRP_NEXT_USER_ENGINE "use krpingctl --engine user"
+
 struct krp_send_slot {
 	union krp_any_wr wr;
 	struct ib_sge sge;

@@ -88,6 +88,31 @@ static const char *iommu_mode(struct ib_device *dev)
 	return domain->type == IOMMU_DOMAIN_IDENTITY ? "passthrough" : "translated";
 }
 
+const char *krp_device_driver(const struct ib_device *dev)
+{
+	/* A driver that is built in has no module. These need their name for their quirks. */
+	static const char * const built_in[] = {
+		[RDMA_DRIVER_BNXT_RE] = "bnxt_re",
+		[RDMA_DRIVER_HFI1] = "hfi1",
+		[RDMA_DRIVER_HNS] = "hns_roce_hw_v2",
+		[RDMA_DRIVER_I40IW] = "irdma",
+		[RDMA_DRIVER_QIB] = "ib_qib",
+		[RDMA_DRIVER_RXE] = "rdma_rxe",
+		[RDMA_DRIVER_SIW] = "siw",
+	};
+	unsigned int id = dev->ops.driver_id;
+
+	if (!dev->ops.owner && id < ARRAY_SIZE(built_in) && built_in[id])
+		return built_in[id];
+	return module_name(dev->ops.owner);
+}
+
+bool krp_device_has_rc(const struct ib_device *dev)
+{
+	return dev->ops.alloc_mr ||
+	       !(krp_quirks_of(krp_device_driver(dev)) & KRP_QUIRK_NO_KERNEL_RC);
+}
+
 #define SET_TEXT(field, text) krp_clean_copy(field, sizeof(field), text, sizeof(field))
 
 void krp_device_describe(struct rdma_cm_id *id, struct krp_host *host)
@@ -101,7 +126,7 @@ void krp_device_describe(struct rdma_cm_id *id, struct krp_host *host)
 	SET_TEXT(host->engine, "kernel");
 	SET_TEXT(host->kernel, init_utsname()->release);
 	SET_TEXT(host->device, dev_name(&dev->dev));
-	SET_TEXT(host->driver, module_name(dev->ops.owner));
+	SET_TEXT(host->driver, krp_device_driver(dev));
 	SET_TEXT(host->iommu, iommu_mode(dev));
 	ib_get_device_fw_str(dev, firmware);
 	SET_TEXT(host->firmware, firmware);

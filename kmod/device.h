@@ -13,6 +13,10 @@ void krp_devices_exit(void);
 int krp_visit_ports(struct net *net, int (*visit)(struct ib_device *dev, u32 port, void *data),
 		    void *data);
 
+/* The name of the driver's module, even if it is built in. */
+const char *krp_device_driver(const struct ib_device *dev);
+/* Whether the kernel can make reliable connections on it. */
+bool krp_device_has_rc(const struct ib_device *dev);
 void krp_device_describe(struct rdma_cm_id *id, struct krp_host *host);
 int krp_device_check_namespace(struct krp_run *run, struct ib_device *dev, bool connects);
 

@@ -224,6 +224,9 @@ int krp_buf_create(struct krp_link *link, u64 size, unsigned int uses, struct kr
 	for_each_set_bit(bit, &each, BITS_PER_LONG) {
 		const struct krp_mem_ops *ops = krp_mem_ops_for(link->conn, uses, BIT(bit));
 
+		ret = krp_mem_check_revoke(buffer, ops);
+		if (ret)
+			return ret;
 		raw |= ops->raw;
 		late |= ops->late;
 		prepare = prepare ?: ops->prepare;

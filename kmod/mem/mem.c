@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The table of memory modes, and which of them serves each use of a buffer. */
+#include "device.h"
 #include "mem.h"
+
+#define NO_LOCAL_INV "its driver has no LOCAL_INV to invalidate a key with"
 
 static const struct krp_mem_ops * const modes[KRP_NUM_MODES] = {
 	[KRP_MODE_FAST_REG] = &krp_mem_fast_reg,
@@ -13,7 +16,73 @@ static const struct krp_mem_ops * const modes[KRP_NUM_MODES] = {
 
 const char *krp_mem_lacks(enum krp_mode mode, struct ib_device *dev, u32 port)
 {
-	return modes[mode] ? modes[mode]->lacks(dev, port) : krp_modes[mode].elsewhere;
+	const struct krp_mem_ops *ops = modes[mode];
+	const char *why;
+
+	if (!ops)
+		return krp_modes[mode].elsewhere;
+	if (!krp_device_has_rc(dev))
+		return "its driver has no RC queue pairs for the kernel";
+	why = ops->lacks(dev, port);
+	/* A mode that serves only some uses leaves the rest to fast_reg. */
+	if (!why && (ops->revoke || ops->serves) &&
+	    (krp_quirks_of(krp_device_driver(dev)) & KRP_QUIRK_NO_LOCAL_INV))
+		why = NO_LOCAL_INV;
+	return why;
+}
+
+/* The safest of the kernel's modes that can do this run here, or KRP_MODE_NONE. */
+static enum krp_mode other_mode(const struct krp_conn *conn)
+{
+	static const enum krp_mode choices[] = { KRP_MODE_FAST_REG, KRP_MODE_MR, KRP_MODE_DMA_MR };
+	const struct krp_end *end = conn->link->end;
+	const struct krp_spec *spec = krp_spec_of(end);
+	bool repeats = spec->test == KRP_TEST_REG || krp_has(end, KRP_REQ_REG_PER_IO);
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(choices); i++) {
+		enum krp_mode mode = choices[i];
+
+		if (mode != spec->mode && (!repeats || krp_mode_is(mode, KRP_MODE_REREGISTERS)) &&
+		    !krp_mem_lacks(mode, conn->id->device, conn->id->port_num))
+			return mode;
+	}
+	return KRP_MODE_NONE;
+}
+
+int krp_mem_refuse(struct krp_conn *conn, const char *why)
+{
+	struct krp_end *end = conn->link->end;
+	enum krp_mode other = other_mode(conn);
+	char next[160];
+	struct krp_text text = krp_text_on(next, sizeof(next));
+
+	if (other)
+		krp_text_add(&text, "use mem_mode=%s on this device", krp_modes[other].name);
+	else
+		krp_text_add(&text, KRP_NEXT_USER_ENGINE);
+	if (other && krp_has(end, KRP_REQ_SERVER_INV) && !krp_mode_is(other, KRP_MODE_SERVER_INV))
+		krp_text_add(&text, ", without server_inv");
+	if (other == KRP_MODE_DMA_MR)
+		krp_text_add(&text, ", if the peer may reach all of this host's memory; or else %s",
+			     KRP_NEXT_USER_ENGINE);
+	return krp_fail(end, -EOPNOTSUPP, next, "%s cannot run mem_mode=%s: %s",
+			dev_name(&conn->id->device->dev), krp_modes[krp_spec_of(end)->mode].name,
+			why);
+}
+
+/* By buffer and not by mode, so that an end whose part in the run invalidates nothing can run. */
+int krp_mem_check_revoke(const struct krp_buffer *buffer, const struct krp_mem_ops *ops)
+{
+	struct krp_conn *conn = buffer->conn;
+
+	if (!ops->revoke || !(conn->link->caps.quirks & KRP_QUIRK_NO_LOCAL_INV))
+		return 0;
+	/* The server's SEND invalidates one key. */
+	if (krp_has(conn->link->end, KRP_REQ_SERVER_INV) && (buffer->buf.uses & KRP_USE_REMOTE) &&
+	    krp_pieces(buffer->buf.size, conn->region_shift) == 1)
+		return 0;
+	return krp_mem_refuse(conn, NO_LOCAL_INV);
 }
 
 int krp_mem_check(struct krp_conn *conn)
@@ -22,12 +91,10 @@ int krp_mem_check(struct krp_conn *conn)
 	const struct krp_spec *spec = krp_spec_of(end);
 	struct ib_device *dev = conn->id->device;
 	const char *name = dev_name(&dev->dev);
-	const char *why = krp_mem_lacks(spec->mode, dev, conn->id->port_num);
+	const char *why = modes[spec->mode]->lacks(dev, conn->id->port_num);
 
 	if (why)
-		return krp_fail(end, -EOPNOTSUPP, "krpingctl devices lists the modes that it can run",
-				"%s cannot run mem_mode=%s: %s", name, krp_modes[spec->mode].name,
-				why);
+		return krp_mem_refuse(conn, why);
 	if (krp_has(end, KRP_REQ_READ_INV) && !rdma_cap_read_inv(dev, conn->id->port_num))
 		return krp_fail(end, -EOPNOTSUPP, "drop read_inv, or use an iWARP device",
 				"%s cannot run read_inv: only iWARP has READ with invalidate",

@@ -46,9 +46,14 @@ struct krp_mem_ops {
 extern const struct krp_mem_ops krp_mem_fast_reg, krp_mem_dma_mr, krp_mem_fmr;
 extern const struct krp_mem_ops krp_mem_local_dma_lkey, krp_mem_mr, krp_mem_rw;
 
+/* Why @dev cannot run @mode at both ends of a ping, or NULL. */
 const char *krp_mem_lacks(enum krp_mode mode, struct ib_device *dev, u32 port);
 /* Whether the connection's device can do what the run asks of its memory. */
 int krp_mem_check(struct krp_conn *conn);
+/* Whether it can invalidate @buffer's keys, if @ops is to. */
+int krp_mem_check_revoke(const struct krp_buffer *buffer, const struct krp_mem_ops *ops);
+/* Fails the run because of @why, naming a mode that works in place of its own. */
+int krp_mem_refuse(struct krp_conn *conn, const char *why);
 /* The mode that serves one @use of a buffer made for @uses. */
 const struct krp_mem_ops *krp_mem_ops_for(const struct krp_conn *conn, unsigned int uses,
 					  enum krp_use use);

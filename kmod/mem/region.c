@@ -73,7 +73,10 @@ static int map_range(struct krp_buffer *buffer, struct ib_mr *mr, u64 offset, u3
 		return krp_fail(buffer->buf.link->end, -EIO, KRP_NEXT_REPORT,
 				"ib_map_mr_sg() took %d of %d entries and %llu of %u bytes, though the region was made for them",
 				mapped, count, mr->length, len);
-	krp_make_up_iova(mr, offset);
+	/* No region is both lent to the peer and used by our own requests. */
+	if ((buffer->buf.uses & KRP_USE_REMOTE) ||
+	    !(buffer->conn->link->caps.quirks & KRP_QUIRK_LOCAL_IOVA_FIXED))
+		krp_make_up_iova(mr, offset);
 	return 0;
 }
 

@@ -18,29 +18,48 @@ struct krp_rw_io {
 	struct scatterlist sg[];
 };
 
+/* Sizes the send queue for contexts of 2^conn->rw_shift bytes, and returns its entries. */
+static u32 size_queue(const struct krp_conn *conn, struct ib_qp_cap *cap)
+{
+	const struct ib_device_attr *attrs = &conn->id->device->attrs;
+	u32 pages = BIT(conn->rw_shift - PAGE_SHIFT), depth = conn->link->sq.depth;
+	u32 sges = clamp_t(u32, attrs->max_send_sge, 1, min_t(u32, pages, KRP_RW_SGES));
+
+	cap->max_send_sge = sges;
+	/* On iWARP, READs go by MR. */
+	if (!conn->link->caps.iwarp)
+		sges = clamp_t(u32, attrs->max_sge_rd, 1, sges);
+	cap->max_rdma_ctxs = depth;
+	cap->max_send_wr = depth * DIV_ROUND_UP(pages, sges) + 1;
+	return cap->max_send_wr + depth * KRP_RW_CORE_WRS;
+}
+
+u32 krp_rw_shrink(struct krp_conn *conn, struct ib_qp_cap *cap)
+{
+	if (conn->rw_shift <= PAGE_SHIFT)
+		return 0;
+	conn->rw_shift--;
+	return size_queue(conn, cap);
+}
+
 int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
 {
 	const struct ib_device_attr *attrs = &conn->id->device->attrs;
 	u32 most = min_t(u32, attrs->max_qp_wr, attrs->max_cqe / 2);
-	u32 sges = clamp_t(u32, attrs->max_send_sge, 1, KRP_RW_SGES);
 	struct krp_link *link = conn->link;
 
-	cap->max_send_sge = sges;
-	/* On iWARP, READs go by MR. */
-	if (!link->caps.iwarp)
-		sges = clamp_t(u32, attrs->max_sge_rd, 1, sges);
-	conn->rw_shift = min_t(u32, PAGE_SHIFT + ilog2(sges * KRP_RW_WRS), conn->region_shift);
-
-	cap->max_rdma_ctxs = link->sq.depth;
-	cap->max_send_wr = link->sq.depth * KRP_RW_WRS + 1;
-	*entries = cap->max_send_wr + link->sq.depth * KRP_RW_CORE_WRS;
+	conn->rw_shift = min_t(u32, PAGE_SHIFT + ilog2(KRP_RW_SGES * KRP_RW_WRS),
+			       conn->region_shift);
+	*entries = size_queue(conn, cap);
+	while (conn->rw_shift > PAGE_SHIFT &&
+	       (*entries > most || cap->max_send_wr > link->sq.depth * KRP_RW_WRS + 1))
+		*entries = krp_rw_shrink(conn, cap);
 	if (*entries <= most)
 		return 0;
 	/* The core would clamp the queue without a word. */
-	return krp_fail(link->end, -EOPNOTSUPP, "use a smaller txdepth=",
+	return krp_fail(link->end, -EOPNOTSUPP, "use a smaller txdepth=, or mem_mode=mr",
 			"rdma_rw needs %u send queue entries at this depth, and %s has %u",
-			*entries,
-			dev_name(&conn->id->device->dev), most);
+			*entries, dev_name(&conn->id->device->dev), most);
 }
 
 static bool rw_serves(const struct krp_conn *conn, enum krp_use use)
@@ -145,8 +164,9 @@ int krp_rw_translate(struct krp_conn *conn, u32 index, struct ib_send_wr **first
 	for (each = *first; each; each = each->next) {
 		each->wr_id = index;
 		each->send_flags &= ~IB_SEND_SIGNALED;
-		/* The READ behind it would tell the peer a kernel address. */
-		if (each->opcode == IB_WR_REG_MR && conn->link->caps.pointers) {
+		/* On iWARP, the READ behind it would tell the peer a kernel address. */
+		if (each->opcode == IB_WR_REG_MR && conn->link->caps.pointers &&
+		    conn->link->caps.iwarp) {
 			krp_make_up_iova(reg_wr(each)->mr, 0);
 			each->next->sg_list[0].addr = reg_wr(each)->mr->iova;
 		}

@@ -7,6 +7,8 @@
 
 /* Widens @cap for rdma_rw, and sets @entries to what the send queue then holds. */
 int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries);
+/* Halves what a context moves, and so @cap. Returns the entries, or 0 if it can get no smaller. */
+u32 krp_rw_shrink(struct krp_conn *conn, struct ib_qp_cap *cap);
 /* Maps the request in slot @index, and gives the chain that rdma_rw made of it. */
 int krp_rw_translate(struct krp_conn *conn, u32 index, struct ib_send_wr **first,
 		     struct ib_send_wr **last);

@@ -139,7 +139,7 @@ int krp_channel_nudge(struct krp_link *link)
 	if (end->now < channel->nudge_at || channel->nudges == KRP_NUDGES ||
 	    !krp_ring_room(&link->sq))
 		return 0;
-	if (!client && (!end->result->rping || strcmp(end->result->local.host.driver, "siw")))
+	if (!client && (!end->result->rping || !(link->caps.quirks & KRP_QUIRK_MISSES_EARLY_DATA)))
 		return 0;
 	channel->nudge_at = end->now + (KRP_NUDGE_NS << channel->nudges++);
 	wr = krp_wr_on(client ? KRP_WR_WRITE : KRP_WR_READ, channel->in, 0, 0);

@@ -8,6 +8,7 @@
 #define _KRP_END_H
 
 #include "queue.h"
+#include "quirks.h"
 #include "result.h"
 #include "wire.h"
 
@@ -20,6 +21,7 @@
 struct krp_caps {
 	u32 max_wr;		/* in a queue */
 	u32 max_cqe;
+	unsigned int quirks;	/* enum krp_quirk */
 	bool iwarp;
 	bool pointers;		/* DMA addresses are the kernel's pointers */
 };

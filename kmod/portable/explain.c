@@ -5,6 +5,7 @@
 #define NEXT_LOW	"use place=low, or mem_mode=fast_reg without local_dma_lkey"
 #define NEXT_PEER_UP	"check that the peer and the link are up, and read the peer's log"
 #define NEXT_RPING	"read the peer's output; rping's -S and krping's size= must be at least this end's size"
+#define NEXT_ALONE	"repeat with txdepth=1, which gives each transfer a completion of its own"
 #define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
 #define LIKELY_RESENT	"likely a packet was lost or late: when rxe sends it again, it repeats a registration queued behind it and fails"
@@ -87,7 +88,7 @@ static bool rxe_may_repeat_key(const struct krp_link *link)
 	bool unanswered = false;
 	u64 i;
 
-	if (strcmp(link->end->result->local.host.driver, "rdma_rxe"))
+	if (!(link->caps.quirks & KRP_QUIRK_REPEATS_KEYS))
 		return false;
 	for (i = sq->done; i < sq->posted; i++) {
 		u8 opcode = sq->wr[i & sq->mask].req.opcode;
@@ -169,13 +170,83 @@ int krp_explain_loss(struct krp_link *link)
 	return collapsed(link, NULL, NULL);
 }
 
+static bool is_key_operation(const struct krp_wr *wr)
+{
+	return wr->req.opcode == KRP_WR_REG || wr->req.opcode == KRP_WR_INV ||
+	       wr->req.opcode == KRP_WR_BIND;
+}
+
+/* Drivers differ in the status for a bad local key. Returns the usual one for what happened. */
+static unsigned int usual_status(const struct krp_wr *wr, unsigned int status)
+{
+	bool is_recv = wr->req.opcode == KRP_WR_RECV;
+
+	if (status == (is_recv ? KRP_WC_REMOTE_ACCESS : KRP_WC_LOCAL_ACCESS))
+		return KRP_WC_LOCAL_PROTECTION;
+	return status == KRP_WC_GENERAL && is_key_operation(wr) ? KRP_WC_BIND : status;
+}
+
+/*
+ * On a driver that gives an error to the oldest request without a completion, the one that failed
+ * is any from *@wr to the next signalled one. Moves *@wr to the first of those that is on the wire,
+ * if there is one, and returns how many could have had @status.
+ */
+static u32 find_candidates(const struct krp_link *link, const struct krp_wr **wr,
+			   unsigned int status)
+{
+	const struct krp_ring *sq = &link->sq;
+	u64 i = sq->done + (((u32)(*wr - sq->wr) - (u32)sq->done) & sq->mask);
+	bool from_peer = may_be_dying(status) || status == KRP_WC_RETRY_EXCEEDED;
+	u32 count = 0;
+
+	for (; i < sq->posted; i++) {
+		const struct krp_wr *each = &sq->wr[i & sq->mask];
+
+		if (is_key_operation(*wr) && !is_key_operation(each) && status != KRP_WC_BIND)
+			*wr = each;
+		count += !from_peer || !is_key_operation(each);
+		if (each->flags & KRP_WR_SIGNALED)
+			break;
+	}
+	return count;
+}
+
+static void request_failed(struct krp_link *link, const struct krp_wr *wr,
+			   const struct krp_completion *done)
+{
+	bool lost = done->status == KRP_WC_RETRY_EXCEEDED;
+	enum krp_certainty certainty = lost ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_CAUSE;
+	int err = lost ? -ECONNRESET : -EIO;
+	struct krp_end *end = link->end;
+	const char *cause, *next;
+	unsigned int status;
+	u32 candidates = 1;
+
+	if (!outranks(end, certainty))
+		return;
+	if (!done->is_recv && (link->caps.quirks & KRP_QUIRK_BLAMES_OLDEST))
+		candidates = find_candidates(link, &wr, done->status);
+	status = usual_status(wr, done->status);
+	cause = krp_status_info(status)->cause;
+	next = end->result->rping ? krp_status_info(status)->rping_next : NULL;
+	next = next ?: krp_status_info(status)->next;
+	if (status == KRP_WC_LOCAL_PROTECTION && is_high(link, wr)) {
+		cause = ABOVE_4G;
+		next = NEXT_LOW;
+	}
+	if (candidates > 1 && !lost)
+		krp_fail_as(end, certainty, err,
+			    krp_spec_of(end)->test == KRP_TEST_BW ? NEXT_ALONE : next,
+			    "%s; this driver does not say which request failed, so it may be any of %u requests that were posted together",
+			    cause, candidates);
+	else
+		krp_fail_as(end, certainty, err, next, "%s", cause);
+	blame(end, wr, done);
+}
+
 int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
 			   const struct krp_completion *done)
 {
-	const struct krp_status_info *info = krp_status_info(done->status);
-	bool lost = done->status == KRP_WC_RETRY_EXCEEDED;
-	enum krp_certainty certainty = lost ? KRP_CERTAIN_SUSPECT : KRP_CERTAIN_CAUSE;
-	bool high = done->status == KRP_WC_LOCAL_PROTECTION && is_high(link, wr);
 	struct krp_end *end = link->end;
 
 	link->broken = true;
@@ -186,13 +257,7 @@ int krp_explain_completion(struct krp_link *link, const struct krp_wr *wr,
 	/* The control link's receives have worked, so they went with their owner. */
 	if (done->status == KRP_WC_REMOTE_OPERATION && end->data && link != end->data)
 		return collapsed(link, wr, done);
-	if (outranks(end, certainty)) {
-		const char *next = (end->result->rping ? info->rping_next : NULL) ?: info->next;
-
-		krp_fail_as(end, certainty, lost ? -ECONNRESET : -EIO, high ? NEXT_LOW : next,
-			    "%s", high ? ABOVE_4G : info->cause);
-		blame(end, wr, done);
-	}
+	request_failed(link, wr, done);
 	return end->result->failure.err;
 }
 

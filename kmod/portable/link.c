@@ -63,6 +63,7 @@ static int build(struct krp_link *link)
 	link->may_carry_payload = !is_first(link) || end->result->rping ||
 				  (krp_is_client(end) && krp_spec_of(end)->test == KRP_TEST_PING);
 	krp_conn_describe(link);
+	link->caps.quirks = krp_quirks_of(end->result->local.host.driver);
 	return make_rings(link) ?: krp_conn_create(link) ?:
 	       krp_channel_open(link, receives_payload(link));
 }

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The one table of quirks by driver name. Each row names the driver's function that shows it. */
+#include "quirks.h"
+
+static const struct {
+	const char *driver;
+	unsigned int quirks;
+} drivers[] = {
+	{ "bnxt_re", KRP_QUIRK_DROPS_INLINE },		/* bnxt_re_copy_wr_payload() */
+	{ "hfi1", KRP_QUIRK_LOCAL_IOVA_FIXED },		/* rvt_lkey_ok() */
+	{ "ib_qib", KRP_QUIRK_LOCAL_IOVA_FIXED },	/* the same */
+	{ "hns_roce_hw_v2", KRP_QUIRK_NO_LOCAL_INV },	/* set_rc_opcode() */
+	{ "irdma", KRP_QUIRK_BLAMES_OLDEST },		/* irdma_uk_cq_poll_cmpl() */
+	{ "mana_ib", KRP_QUIRK_NO_KERNEL_RC },		/* mana_ib_create_rc_qp() */
+	{ "rdma_rxe", KRP_QUIRK_REPEATS_KEYS },		/* req_retry() */
+	{ "siw", KRP_QUIRK_MISSES_EARLY_DATA },		/* siw_accept() */
+};
+
+unsigned int krp_quirks_of(const char *driver)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(driver, drivers[i].driver))
+			return drivers[i].quirks;
+	return 0;
+}
