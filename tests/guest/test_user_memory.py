@@ -170,6 +170,23 @@ def test_a_write_into_gpu_memory_is_seen_by_a_server_that_tried_it_first(guest, 
         assert passes(guest, f"lat {guest.addr('rxe')} --count 5 --validate")["messages"] == 5
 
 
+def test_scatter_to_cqe_is_off_where_the_cpu_must_not_place_a_receive(guest, gpu):
+    guest.put("/tmp/scatter.so", standin.library("scatter"))
+
+    def settings(arguments, before=""):
+        done = guest.run(command(arguments, f"LD_PRELOAD=/tmp/scatter.so {before}"), check=True)
+        return set(re.findall(r"^scatter=(.*)$", done.err, re.M))
+
+    send = f"lat {loopback(guest)} --op send --count 1"
+    assert settings(send) == {"1"}
+    assert settings(send, "MLX5_SCATTER_TO_CQE=0") == {"0"}
+    assert settings(f"{send} --memory cuda", f"{GPU} STANDIN_GPU=peermem") == {"0"}
+    # The first two are the control connection's, whose receives are in ordinary memory.
+    probe = f"run loopback,addr={guest.addr('rxe')},probe=reg:a:len=8/reg:x:len=8:iova=0/send:a:x"
+    done = guest.run(command(probe, "LD_PRELOAD=/tmp/scatter.so"), check=True)
+    assert re.findall(r"^scatter=(.*)$", done.err, re.M)[2:] == ["0", "0"]
+
+
 def test_gpu_failures_say_what_would_make_it_work(guest, gpu):
     serve = f"serve --bind {guest.addr('rxe')} --memory cuda"
     for before, arguments, cause, remedy in (
@@ -181,6 +198,9 @@ def test_gpu_failures_say_what_would_make_it_work(guest, gpu):
         (f"{GPU} {DRIVER_TAKES_DMABUF}", serve, "exports no dma-buf", "open kernel modules"),
         (f"{GPU} STANDIN_GPU=peermem", f"lat {loopback(guest)} --inline --memory cuda",
          "cannot address this memory", "drop inline"),
+        (f"{GPU} STANDIN_GPU=exports {DRIVER_TAKES_DMABUF}",
+         f"ping {loopback(guest)} --mem-mode mw --memory cuda", "no memory window on a dma-buf",
+         "mem_mode=mr"),
     ):
         error = fails(guest, arguments, before)
         assert cause in error["message"] and remedy in error["next"], error

@@ -10,6 +10,7 @@
  * In LD_PRELOAD, it also makes the RDMA driver take those dma-bufs.
  */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -186,6 +187,11 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
 {
 	char *host;
 
+	/* As the kernel's handler of UVERBS_METHOD_REG_DMABUF_MR does. */
+	if (access & IBV_ACCESS_MW_BIND) {
+		errno = EINVAL;
+		return NULL;
+	}
 	if (pread(fd, &host, sizeof(host), 0) < 0)
 		return NULL;
 	return ibv_reg_mr_iova2(pd, host + offset, length, iova, access);

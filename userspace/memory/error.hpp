@@ -22,6 +22,7 @@ struct Attempt {
   int pin_errno = 0;     // of ibv_reg_mr(), or 0 if that was not tried
   int dmabuf_errno = 0;  // of ibv_reg_dmabuf_mr(), likewise
   bool gpu = false;      // then no dmabuf_errno means that the GPU exports none
+  bool windows = false;  // it asked for IBV_ACCESS_MW_BIND
 
   int code() const { return pin_errno != 0 ? pin_errno : dmabuf_errno; }
 };

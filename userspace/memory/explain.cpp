@@ -94,8 +94,17 @@ Reason dmabuf_refused(const Evidence& e) {
           "read the kernel log; 'krpingctl doctor' shows the IOMMU and bounce buffers"};
 }
 
+// The kernel's core refuses IBV_ACCESS_MW_BIND on a dma-buf before any driver sees it.
+bool refuses_windows(const Evidence& e) {
+  return e.attempt.windows && e.attempt.dmabuf_errno == EINVAL && e.takes_dmabuf;
+}
+
 Reason find_reason(const Evidence& e) {
   const int code = e.attempt.pin_errno;
+  if (refuses_windows(e)) {
+    return {"the kernel allows no memory window on a dma-buf",
+            "use mem_mode=mr or reg_mr with this memory"};
+  }
   if (code == 0) return dmabuf_refused(e);
   if ((code == ENOMEM || code == EPERM) && e.lock_limit && e.pinned + e.needed > *e.lock_limit) {
     return over_lock_limit(e);
@@ -142,7 +151,7 @@ Evidence observe(ibv_pd* pd, std::uint64_t address, std::uint64_t len, const Att
 }
 
 Error explain(const Evidence& evidence) {
-  const int code = evidence.attempt.code();
+  const int code = refuses_windows(evidence) ? EINVAL : evidence.attempt.code();
   const Reason reason = find_reason(evidence);
   // To callers, EINVAL means wrong options.
   return {

@@ -38,6 +38,7 @@ Region Block::register_range(ibv_pd* pd, std::uint64_t offset, std::uint64_t len
                              unsigned int access) {
   const Range range{offset, len, address() + offset};
   Region region = try_range(pd, range, access);
+  region.attempt.windows = (access & IBV_ACCESS_MW_BIND) != 0;
   if (!region.mr) throw refusal(pd, range, region.attempt);
   return region;
 }

@@ -215,6 +215,18 @@ TEST(MemoryExplain, SaysWhichOtherPathsDeviceMemoryHas) {
   EXPECT_THAT(error.next, HasSubstr("export a dma-buf"));
 }
 
+TEST(MemoryExplain, WindowsOnADmabufAreRefusedWithAModeThatWorks) {
+  for (const Attempt attempt : {Attempt{0, EINVAL}, Attempt{EFAULT, EINVAL, true}}) {
+    Evidence evidence{.attempt = attempt, .takes_dmabuf = true};
+    EXPECT_THAT(explain(evidence).next, HasSubstr("IOMMU"));
+    evidence.attempt.windows = true;
+    const Error error = explain(evidence);
+    EXPECT_EQ(error.code, EOPNOTSUPP);
+    EXPECT_THAT(error.what(), HasSubstr("no memory window on a dma-buf"));
+    EXPECT_THAT(error.next, AllOf(HasSubstr("mem_mode=mr"), Not(HasSubstr("IOMMU"))));
+  }
+}
+
 TEST(MemoryExplain, EveryAccountFitsAFailureWhole) {
   for (const int code : {0, EFAULT, ENOMEM, EPERM, EINVAL, EOPNOTSUPP}) {
     for (int variant = 0; variant < 6 * 16; variant++) {

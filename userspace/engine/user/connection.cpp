@@ -8,6 +8,7 @@
 
 #include "engine/user/address.hpp"
 #include "engine/user/end.hpp"
+#include "engine/user/scatter.hpp"
 #include "memory/promise.hpp"
 
 namespace krping::user {
@@ -172,7 +173,6 @@ void Connection::create_qp() {
   const krp_spec& spec = end_.spec();
   const bool inlines = !is_first() && (spec.flags & KRP_REQ_INLINE) != 0;
   ibv_qp_init_attr attr{};
-  attr.qp_context = static_cast<Handler*>(this);
   attr.send_cq = attr.recv_cq = cq_.get();
   attr.cap = {.max_send_wr = link_->sq.depth,
               .max_recv_wr = link_->rq.depth,
@@ -181,16 +181,15 @@ void Connection::create_qp() {
               .max_inline_data = inlines ? static_cast<std::uint32_t>(spec.size) : 0};
   attr.qp_type = IBV_QPT_RC;
 
-  const int failed = rdma_create_qp(id_.get(), pd_.get(), &attr);
-  if (failed == 0) qp_.reset(id_->qp);
-  if (failed != 0 && !krp_is_client(&end_) && is_withdrawn(id_.get())) {
+  const bool failed = try_create_qp(pd_.get(), attr) == nullptr;
+  if (failed && !krp_is_client(&end_) && is_withdrawn(id_.get())) {
     advance(KRP_PHASE_DOWN, 0);
-  } else if (inlines && (failed != 0 ? errno == EINVAL : attr.cap.max_inline_data < spec.size)) {
+  } else if (inlines && (failed ? errno == EINVAL : attr.cap.max_inline_data < spec.size)) {
     throw Error(EOPNOTSUPP,
                 fmt::format("{} cannot send {} bytes inline", device_.name(), spec.size),
                 "use a smaller size=, or drop inline");
   }
-  if (failed != 0) throw call_failed("make a queue pair");
+  if (failed) throw call_failed("make a queue pair");
 }
 
 void Connection::create() {
@@ -213,7 +212,8 @@ void Connection::create() {
   sges_.resize(std::max(link_->sq.depth, link_->rq.depth));
 }
 
-ibv_qp* Connection::create_probe_qp(ibv_pd* pd, ibv_qp_init_attr& attr) {
+ibv_qp* Connection::try_create_qp(ibv_pd* pd, ibv_qp_init_attr& attr) {
+  const ScatterToCqe scatter(may_scatter_to_cqe(end_.spec()));
   attr.qp_context = static_cast<Handler*>(this);
   if (rdma_create_qp(id_.get(), pd, &attr) == 0) qp_.reset(id_->qp);
   return qp_.get();

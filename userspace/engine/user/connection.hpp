@@ -33,8 +33,8 @@ class Connection final : public krp_conn, Handler {
   void attach(krp_link& link);
   void describe();
   void create();
-  // In place of create(), on queues that the caller owns. Null, with errno, if it is refused.
-  ibv_qp* create_probe_qp(ibv_pd* pd, ibv_qp_init_attr& attr);
+  // A probe calls this in place of create(), on its own queues. Null, with errno, if it is refused.
+  ibv_qp* try_create_qp(ibv_pd* pd, ibv_qp_init_attr& attr);
   void connect(const krp_wire_hello& hello);
   void accept(const krp_wire_hello* hello);
   const Status& status();

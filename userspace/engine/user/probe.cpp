@@ -125,7 +125,7 @@ int create_qp(krp_probe* probe, u32 inline_bytes) {
   int err = 0;
   const int failure = guarded(probe->end, [&] {
     const memory::Promise queues(krp_probe_queue_bytes(&setup));
-    rig.qp = Connection::of(&probe->end->second).create_probe_qp(rig.pd.get(), attr);
+    rig.qp = Connection::of(&probe->end->second).try_create_qp(rig.pd.get(), attr);
     if (!rig.qp) err = last_errno();
   });
   probe->limit[KRP_LIMIT_INLINE] = attr.cap.max_inline_data;
