@@ -10,6 +10,8 @@
 #define KRP_RW_WRS	8
 /* The core adds these for each context: the transfer, REG_MR and LOCAL_INV. */
 #define KRP_RW_CORE_WRS	3
+/* Beyond this we prefer smaller contexts: bnxt_re warns if asked for a CQ of about 52000. */
+#define KRP_RW_ENTRIES	32768
 
 struct krp_rw_io {
 	struct rdma_rw_ctx ctx;
@@ -52,7 +54,8 @@ int krp_rw_plan(struct krp_conn *conn, struct ib_qp_cap *cap, u32 *entries)
 			       conn->region_shift);
 	*entries = size_queue(conn, cap);
 	while (conn->rw_shift > PAGE_SHIFT &&
-	       (*entries > most || cap->max_send_wr > link->sq.depth * KRP_RW_WRS + 1))
+	       (*entries > min_t(u32, most, KRP_RW_ENTRIES) ||
+		cap->max_send_wr > link->sq.depth * KRP_RW_WRS + 1))
 		*entries = krp_rw_shrink(conn, cap);
 	if (*entries <= most)
 		return 0;
