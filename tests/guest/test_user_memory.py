@@ -200,7 +200,7 @@ def test_gpu_failures_say_what_would_make_it_work(guest, gpu):
          "cannot address this memory", "drop inline"),
         (f"{GPU} STANDIN_GPU=exports {DRIVER_TAKES_DMABUF}",
          f"ping {loopback(guest)} --mem-mode mw --memory cuda", "no memory window on a dma-buf",
-         "mem_mode=mr"),
+         "--mem-mode mr"),
     ):
         error = fails(guest, arguments, before)
         assert cause in error["message"] and remedy in error["next"], error

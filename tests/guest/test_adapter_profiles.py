@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Each profile has its habits, as a probe observes them, and rxe and siw alone do not."""
+
+import re
+
+import pytest
+
+from lab.adapters import ADAPTERS
+from lab.faults import FOLDER
+
+pytestmark = pytest.mark.one_kernel
+
+PAIR = "reg:a:len=64:rights=lrw/reg:x:len=64:rights=lrw"
+ATOMIC = "reg:a:len=8:rights=l/reg:x:len=8:rights=lrwa/add:a:x:value=1"
+WRONG_BYTE = "reg:a:len=8:rights=l/inv:a:age=1"
+OFFSET = "reg:a:len=8K:skip=100:rights=l"
+# The profile, a probe, and what it then sees. "sent" has a status, and "errno" an errno as its value.
+HABITS = [
+    ("mlx5", ATOMIC, r"step 3 initiator errno: .* value=0x5f"),
+    ("mlx5", WRONG_BYTE, r"step 2 initiator sent: code=0 "),
+    ("mlx5_no_atomic_right", "reg:a:len=8:rights=lrwa", r"initiator errno: .* value=0x16"),
+    ("bnxt_re", f"{PAIR}/read:a:x", r"step 3 initiator sent: code=0 at=0 len=0 "),
+    ("bnxt_re", "reg:a:len=64:rights=none/reg:x:len=64:rights=r/read:a:x",
+     r"step 3 initiator copy"),
+    ("bnxt_re", WRONG_BYTE, r"step 2 initiator sent: code=21 "),
+    ("bnxt_re", f"setup:inlines=64/{PAIR}/send:a:x:inline", r"received: code=0 at=0 len=0 "),
+    ("qedr", OFFSET, r"initiator mapped: .* len=8292 "),
+    ("qedr", WRONG_BYTE, r"step 2 initiator sent: code=6 "),
+    ("hns", OFFSET, r"initiator mapped: code=1 at=0 len=0 "),
+    ("irdma", f"{PAIR}/reg:y:len=64:rights=r/write:a:x:quiet+write:a:y",
+     r"initiator sent: code=10 at=0 "),
+    ("cxgb4", f"{PAIR}/send:a:x:solicit", r"target silence"),
+    ("cxgb4", f"{PAIR}/write:a:x:lage=1", r"step 3 initiator sent: code=8 "),
+    ("cxgb4", f"{PAIR}/write:a:x:at=1:len=64", r"step 3 initiator sent: code=1 "),
+    ("erdma", f"{PAIR}/write:a:x:at=1:len=64", r"step 3 initiator sent: code=8 "),
+    ("hfi1", "dma:a:len=64/dma:x:len=64/write:a:x", r"target copy"),
+    ("hfi1", "reg:a:len=64:rights=l/reg:a", r"step 2 initiator sent: code=0 "),
+    ("hfi1", WRONG_BYTE, r"step 2 initiator errno: .* value=0x16"),
+    ("vmw_pvrdma", "make:what=srq:n=8", r"initiator errno: .* value=0x5f"),
+]
+# Where the driver would do harm, its profile only logs a line that fails a test.
+HARMS = [
+    ("hns", "reg:a:len=8:rights=l/inv:a", "WARNING: hns has no opcode"),
+    ("bnxt_re", "reg:a:len=16K:pages=3:rights=l", "BUG: bnxt_re writes 4 entries"),
+    ("irdma_iwarp", "make:what=cq:n=65536", "WARNING: irdma_iwarp asks the page allocator"),
+    ("cxgb4", "reg:a:len=256K:rights=l/inv:a/reg:a", "BUG: cxgb4 registers a page list"),
+]
+
+
+def observe(guest, name: str, probe: str) -> str:
+    """What the probe saw, and the kernel's log."""
+    mark = guest.mark_log()
+    addr = guest.addr(ADAPTERS[name].provider)
+    done = guest.run(f"krpingctl run 'loopback,addr={addr},timeout=6,verbose,probe={probe}'")
+    return done.out + done.err + guest.log_since(mark)
+
+
+def check_only_under_profile(guest, faults, name: str, probe: str, sign: str) -> None:
+    faults.emulate(name)
+    assert re.search(sign, observe(guest, name, probe)), (name, probe)
+    faults.emulate("none")
+    plain = observe(guest, name, probe)
+    assert " turn: " in plain and not re.search(sign, plain), (name, probe)
+
+
+def test_the_lab_lists_the_modules_profiles(guest, faults):
+    rows = [tuple(line.split()) for line in guest.read(f"{FOLDER}/adapter/profile").splitlines()]
+    assert rows == [(name, one.provider, one.driver) for name, one in ADAPTERS.items()]
+
+
+def test_each_habit_shows(guest, faults):
+    for habit in HABITS:
+        check_only_under_profile(guest, faults, *habit)
+
+
+@pytest.mark.kernel_complains(*(harm[2] for harm in HARMS))
+def test_each_harm_is_logged(guest, faults):
+    for harm in HARMS:
+        check_only_under_profile(guest, faults, *harm)
