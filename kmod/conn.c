@@ -61,8 +61,10 @@ void krp_conn_describe(struct krp_link *link)
 /* The server of a one-way stream sends no payload, so its device need not be able to. */
 static bool sends_inline(const struct krp_end *end)
 {
-	return krp_has(end, KRP_REQ_INLINE) && (krp_is_client(end) || krp_has(end, KRP_REQ_DUPLEX) ||
-						krp_spec_of(end)->test == KRP_TEST_LAT);
+	if (!krp_has(end, KRP_REQ_INLINE))
+		return false;
+	return krp_is_client(end) || krp_has(end, KRP_REQ_DUPLEX) ||
+	       krp_spec_of(end)->test == KRP_TEST_LAT;
 }
 
 /* Sets @entries to the most work requests that the send queue then holds. */
@@ -250,7 +252,7 @@ static void drain(struct krp_conn *conn)
 	u64 began = krp_now();
 	bool hurried, empty;
 
-	/* cxgb4 refuses this while it terminates. Destroying the queue pair stops it all the same. */
+	/* cxgb4 refuses this while it terminates. Destroying the queue pair still stops it. */
 	if (ib_modify_qp(conn->id->qp, &attr, IB_QP_STATE))
 		return;
 	krp_conn_arm(conn->link);

@@ -14,7 +14,7 @@ PAIR = "reg:a:len=64:rights=lrw/reg:x:len=64:rights=lrw"
 ATOMIC = "reg:a:len=8:rights=l/reg:x:len=8:rights=lrwa/add:a:x:value=1"
 WRONG_BYTE = "reg:a:len=8:rights=l/inv:a:age=1"
 OFFSET = "reg:a:len=8K:skip=100:rights=l"
-# The profile, a probe, and what it then sees. "sent" has a status, and "errno" an errno as its value.
+# The profile, a probe, and what it sees. A completion's code is its status.
 HABITS = [
     ("mlx5", ATOMIC, r"step 3 initiator errno: .* value=0x5f"),
     ("mlx5", WRONG_BYTE, r"step 2 initiator sent: code=0 "),

@@ -72,6 +72,12 @@ def _shell(args: argparse.Namespace) -> int:
     return 0
 
 
+def _demo(args: argparse.Namespace) -> int:
+    if args.adapter:
+        return trial.judge(args.kernel, partial(demo.as_adapter, name=args.adapter))
+    return trial.judge(args.kernel, demo.main)
+
+
 def _build(args: argparse.Namespace) -> int:
     for module in kbuild.MODULES:
         print(kbuild.build(module, get_kernel(args.kernel)))
@@ -104,8 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     add("build", parents=[kernel], help="build the modules").set_defaults(main=_build)
     show = add("demo", parents=[kernel], help="run every memory mode between two guests")
     show.add_argument("--adapter", choices=ADAPTERS, help="in one guest that imitates this adapter")
-    show.set_defaults(main=lambda args: trial.judge(
-        args.kernel, partial(demo.as_adapter, name=args.adapter) if args.adapter else demo.main))
+    show.set_defaults(main=_demo)
     drivers = add("driver-check", parents=[kernel], help="run krpingctl check on rxe and siw")
     drivers.add_argument("--expect", metavar="FILE", default=str(driver_check.KNOWN),
                          help="an earlier result to compare with, or none (default: the known "

@@ -38,7 +38,7 @@ def _ping(server: Guest, client: Guest, provider: str, mode: str, port: int) -> 
     served = serving.wait()
     logs = {guest: guest.log_since(mark) for guest, mark in marks.items()}
 
-    result = next((one for one in reversed(client.results()) if one["role"] == "client"), {})
+    result = ([one for one in client.results() if one["role"] == "client"] or [{}])[-1]
     healthy = not any(map(health.complaints, logs.values()))
     if healthy and not asked.rc and not served.rc and result.get("result") == "pass":
         print(_row(result, "pass", "emulated" if result["emulated"] == "1" else ""), flush=True)

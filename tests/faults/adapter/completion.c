@@ -29,7 +29,8 @@ static u64 find_request(struct kf_queue *queue, const struct ib_wc *wc)
 	for (index = queue->tail; index < queue->head; index++) {
 		const struct kf_posted *posted = kf_slot(queue, index);
 
-		if (posted->wr_id == wc->wr_id && (posted->signalled || wc->status != IB_WC_SUCCESS))
+		if (posted->wr_id == wc->wr_id &&
+		    (posted->signalled || wc->status != IB_WC_SUCCESS))
 			break;
 	}
 	return index;

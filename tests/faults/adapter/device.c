@@ -10,7 +10,7 @@ struct base {
 	/* The driver's own */
 	struct ib_device_attr attrs;
 	struct module *owner;
-	typeof_member(struct ib_device_ops, alloc_mr) alloc_mr;
+	struct ib_mr *(*alloc_mr)(struct ib_pd *pd, enum ib_mr_type type, u32 pages);
 };
 
 struct kf_adapter_counts kf_adapter_counts;

@@ -59,7 +59,7 @@ const struct kf_profile kf_profiles[] = {
 		.habits = KF_MISSED_EVENT_UNARMED |	/* bnxt_re_req_notify_cq() */
 			  KF_NO_SEND_BYTE_LEN |		/* bnxt_re_process_req_wc() */
 			  KF_ALWAYS_LOCAL_WRITE |	/* bnxt_qplib_post_send() */
-			  KF_OVERRUNS_PAGE_ARRAY |	/* bnxt_re_alloc_mr(), bnxt_re_set_page() */
+			  KF_OVERRUNS_PAGE_ARRAY |	/* bnxt_re_set_page() */
 			  KF_NO_FENCE_ON_KEYS |		/* bnxt_re_build_inv_wqe() */
 			  KF_SENDS_INLINE_EMPTY |	/* bnxt_re_copy_wr_payload() */
 			  KF_LOGS_ERRORS,		/* bnxt_qplib_cq_process_req() */
