@@ -55,7 +55,7 @@ const struct kf_profile kf_profiles[] = {
 		.send_sges = 6, .recv_sges = 6, .read_sges = 6, .wrs = 65407, .mr_pages = 512,
 		.reads_issued = 126, .reads_served = 126, .page_sizes = GENMASK(30, 12),
 		.inline_bytes = 96,			/* bnxt_re_copy_inline_data() */
-		.cq_warns_from = 52429,			/* bnxt_re_create_cq(); rxe stops short */
+		.cq_warns_from = 52429,			/* bnxt_re_create_cq(); beyond rxe */
 		.habits = KF_MISSED_EVENT_UNARMED |	/* bnxt_re_req_notify_cq() */
 			  KF_NO_SEND_BYTE_LEN |		/* bnxt_re_process_req_wc() */
 			  KF_ALWAYS_LOCAL_WRITE |	/* bnxt_qplib_post_send() */
@@ -63,7 +63,8 @@ const struct kf_profile kf_profiles[] = {
 			  KF_NO_FENCE_ON_KEYS |		/* bnxt_re_build_inv_wqe() */
 			  KF_SENDS_INLINE_EMPTY |	/* bnxt_re_copy_wr_payload() */
 			  KF_LOGS_ERRORS,		/* bnxt_qplib_cq_process_req() */
-		.status = { [KF_BAD_KEY_OP] = IB_WC_GENERAL_ERR },	/* __req_to_ib_wc_status() */
+		/* __req_to_ib_wc_status() */
+		.status = { [KF_BAD_KEY_OP] = IB_WC_GENERAL_ERR },
 	}, {
 		.name = "irdma",
 		IRDMA_GEN2,
