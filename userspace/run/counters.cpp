@@ -24,6 +24,21 @@ bool counts_trouble(std::string name) {
   return !has("flush") && !has("deferred") && std::ranges::any_of(kWords, has);
 }
 
+// mlx5 and ionic count completions with errors, as in req_cqe_error, and the flushes among
+// them, as in req_cqe_flush_error.
+constexpr std::string_view kFlushes = "cqe_flush";
+
+void take_flushes_out(Counters& rises) {
+  for (const auto& [name, flushes] : Counters(rises)) {
+    const std::size_t at = name.find(kFlushes);
+    if (at == std::string::npos) continue;
+    rises.erase(name);
+    for (auto& [other, rise] : rises)
+      if (other.starts_with(name.substr(0, at) + "cqe_err")) rise -= std::min(rise, flushes);
+  }
+  std::erase_if(rises, [](const auto& one) { return one.second == 0; });
+}
+
 }  // namespace
 
 Counters CounterWatch::read(const std::string& device) const {
@@ -35,7 +50,8 @@ Counters CounterWatch::read(const std::string& device) const {
   Counters counters;
   for (const std::string& folder : folders)
     for (const std::string& name : list_folder(folder)) {
-      const std::string text = counts_trouble(name) ? read_value(folder + name) : "";
+      if (!counts_trouble(name) && name.find(kFlushes) == std::string::npos) continue;
+      const std::string text = read_value(folder + name);
       std::uint64_t value = 0;
       if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc())
         counters[name] += value;
@@ -57,6 +73,7 @@ Counters CounterWatch::moved(const std::string& device) {
   for (const auto& [name, now] : read(device))
     if (const auto was = before.find(name); was != before.end() && now > was->second)
       rises[name] = now - was->second;
+  take_flushes_out(rises);
   return rises;
 }
 
