@@ -154,7 +154,7 @@ std::string render(const Abilities& abilities, bool colour) {
   return fmt::format(
       "{} port {}: {}, {}, {}\n{}", paint(printable(port.device), Colour::bold, colour),
       port.number, port.transport,
-      paint(printable(port.state), port.state == "active" ? Colour::green : Colour::red, colour),
+      paint(printable(port.state), has_link(port) ? Colour::green : Colour::red, colour),
       printable(port.rate), table.render(colour));
 }
 

@@ -55,6 +55,10 @@ Abilities abilities_of(const Port& port, const Sources& sources) {
     for (int number = KRP_MODE_NONE + 1; number < KRP_NUM_MODES; number++) {
       const auto mode = static_cast<krp_mode>(number);
       if ((krp_modes[mode].engines & engine) == 0) continue;
+      if (!takes_connections(port)) {
+        all.modes.push_back({mode, engine, false, "the port " + lack_of_connections(port)});
+        continue;
+      }
       if (engine == KRP_ENGINE_KERNEL && !sources.why_no_module.empty()) {
         all.modes.push_back({mode, engine, std::nullopt, sources.why_no_module});
         continue;

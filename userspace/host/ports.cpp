@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "host/ports.hpp"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "host/sysfs.hpp"
 #include "output/text.hpp"
@@ -33,28 +35,61 @@ bool contains(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-std::vector<std::string> find_interfaces(const std::string& sysfs, const std::string& device,
-                                         std::uint32_t port) {
+std::string transport_of(const std::string& device, const std::string& folder,
+                         const std::string& driver) {
+  const std::string type = label(read_value(device + "/node_type"));
+  if (type == "rnic") return "iWARP";
+  if (type.starts_with("usnic")) return "usNIC";
+  if (type == "unspecified") return "EFA";
+  // mana has only Ethernet, though its early driver leaves the link layer at the default.
+  if (read_value(folder + "/link_layer") != "Ethernet" && driver != "mana") return "InfiniBand";
+  // A switchdev vport has no GID table, and nor has a port whose RoCE is switched off.
+  return exists(folder + "/gids/0") || !list_folder(folder + "/gid_attrs/ndevs").empty()
+             ? "RoCE"
+             : "raw Ethernet";
+}
+
+// A RoCE GID names its interface even if that is in another network namespace, where pods all
+// use the same few names. The interface of that name here is the same one only if the GID is one
+// of its IP addresses, or is the default GID, which ends as its MAC address does.
+bool is_namesake(const std::string& sysfs, const std::string& name, const std::string& gid,
+                 const std::vector<InterfaceAddress>& addresses) {
+  const std::string mac = digits(read_value(sysfs + "/class/net/" + name + "/address"));
+  if (mac.size() != 12 || digits(gid).ends_with(mac.substr(2, 4) + "fffe" + mac.substr(6)))
+    return false;
+  return std::none_of(addresses.begin(), addresses.end(), [&](const InterfaceAddress& own) {
+    return own.interface == name && is_gid_of(gid, own.address);
+  });
+}
+
+std::vector<std::string> find_interfaces(const std::string& sysfs, const Port& port,
+                                         const std::vector<InterfaceAddress>& addresses) {
+  const std::string device = sysfs + "/class/infiniband/" + port.device;
+  const auto entry = [&](const char* table, int index) {
+    return read_value(fmt::format("{}/ports/{}/{}/{}", device, port.number, table, index));
+  };
   std::vector<std::string> names;
   const auto add = [&](const std::string& name) {
     if (!name.empty() && !contains(names, name)) names.push_back(name);
   };
   for (int gid = 0, gap = 0; gap < kGidGap; gid++) {
-    const std::string name =
-        read_value(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", device, port, gid));
+    const std::string name = entry("gid_attrs/ndevs", gid);
     gap = name.empty() ? gap + 1 : 0;
-    add(name);
+    if (name.empty() || contains(names, name)) continue;
+    if (port.transport != "RoCE" || !is_namesake(sysfs, name, entry("gids", gid), addresses))
+      add(name);
   }
   // IPoIB has no GID of its own, and nor has a port that is down.
   if (names.empty()) {
     add(read_value(device + "/parent"));
     for (const std::string& name : list_folder(device + "/device/net"))
-      if (to_number(read_value(fmt::format("{}/device/net/{}/dev_port", device, name))) + 1 == port)
+      if (to_number(read_value(fmt::format("{}/device/net/{}/dev_port", device, name))) + 1 ==
+          port.number)
         add(name);
   }
   // Older kernels name no interface for siw. An iWARP GID is the MAC address, and then zeros.
-  if (names.empty()) {
-    const std::string gid = digits(read_value(fmt::format("{}/ports/{}/gids/0", device, port)));
+  if (names.empty() && port.transport == "iWARP") {
+    const std::string gid = digits(entry("gids", 0));
     for (const std::string& name : list_folder(sysfs + "/class/net")) {
       const std::string mac =
           digits(read_value(fmt::format("{}/class/net/{}/address", sysfs, name)));
@@ -78,7 +113,8 @@ void sort_handiest_first(std::vector<krp_addr>& addresses) {
                    [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
 }
 
-Port read_port(const std::string& sysfs, const std::string& name, const std::string& number) {
+Port read_port(const std::string& sysfs, const std::string& name, const std::string& number,
+               const std::vector<InterfaceAddress>& addresses) {
   const std::string device = sysfs + "/class/infiniband/" + name;
   const std::string folder = device + "/ports/" + number;
   Port port{
@@ -86,21 +122,25 @@ Port read_port(const std::string& sysfs, const std::string& name, const std::str
       .number = to_number(number),
       .driver = link_name(device + "/device/driver"),
       .firmware = read_value(device + "/fw_ver"),
-      .transport = label(read_value(device + "/node_type")) == "rnic" ? "iWARP"
-                   : read_value(folder + "/link_layer") == "Ethernet" ? "RoCE"
-                                                                      : "InfiniBand",
       .state = label(read_value(folder + "/state")),
       .rate = read_value(folder + "/rate"),
-      .interfaces = find_interfaces(sysfs, device, to_number(number)),
   };
+  port.transport = transport_of(device, folder, port.driver);
+  port.interfaces = find_interfaces(sysfs, port, addresses);
   if (!port.interfaces.empty())
     port.interface_mtu = to_number(read_value(sysfs + "/class/net/" + port.interfaces[0] + "/mtu"));
+  for (const InterfaceAddress& one : addresses)
+    if (contains(port.interfaces, one.interface)) port.addresses.push_back(one.address);
+  sort_handiest_first(port.addresses);
   return port;
 }
 
 Error unusable(const Port& port) {
   const std::string name = port_name(port);
-  if (port.state != "active")
+  if (!takes_connections(port))
+    return {ExitCode::cannot_run, "ENODEV", name + " " + lack_of_connections(port),
+            "use an InfiniBand, RoCE or iWARP port; krpingctl devices lists the ports"};
+  if (!has_link(port))
     return {ExitCode::cannot_run, "ENETDOWN", fmt::format("{} is {}", name, port.state),
             port.transport == "InfiniBand" || port.interfaces.empty()
                 ? "check its cable, and that a subnet manager runs"
@@ -118,17 +158,34 @@ std::vector<Port> find_ports(const std::string& sysfs,
   std::vector<Port> ports;
   for (const std::string& name : list_folder(sysfs + "/class/infiniband"))
     for (const std::string& number :
-         list_folder(fmt::format("{}/class/infiniband/{}/ports", sysfs, name))) {
-      Port& port = ports.emplace_back(read_port(sysfs, name, number));
-      for (const InterfaceAddress& one : addresses)
-        if (contains(port.interfaces, one.interface)) port.addresses.push_back(one.address);
-      sort_handiest_first(port.addresses);
-    }
+         list_folder(fmt::format("{}/class/infiniband/{}/ports", sysfs, name)))
+      ports.push_back(read_port(sysfs, name, number, addresses));
   return ports;
 }
 
 std::string port_name(const Port& port) {
   return fmt::format("{} port {}", port.device, port.number);
+}
+
+// The core calls an iWARP port INIT while its own interface has no IPv4 address, though it then
+// works by IPv6, or through a VLAN or a bond.
+bool has_link(const Port& port) {
+  return port.state == "active" || (port.transport == "iWARP" && port.state == "init");
+}
+
+bool takes_connections(const Port& port) {
+  return port.transport != "EFA" && port.transport != "usNIC" && port.transport != "raw Ethernet";
+}
+
+std::string lack_of_connections(const Port& port) {
+  return "has the transport " + port.transport + ", which has no RC queue pairs or RDMA CM";
+}
+
+bool is_gid_of(const std::string& gid, const krp_addr& address) {
+  in6_addr bytes{};
+  if (inet_pton(AF_INET6, gid.c_str(), &bytes) != 1) return false;
+  if (address.family == AF_INET6) return std::memcmp(&bytes, address.bytes, sizeof(bytes)) == 0;
+  return IN6_IS_ADDR_V4MAPPED(&bytes) && std::memcmp(&bytes.s6_addr[12], address.bytes, 4) == 0;
 }
 
 Error no_device_error() {
@@ -157,8 +214,12 @@ std::vector<krp_addr> usable_addresses(const std::vector<Port>& ports) {
   if (ports.empty()) throw no_device_error();
   std::vector<krp_addr> all;
   for (const Port& port : ports)
-    if (port.state == "active") all.insert(all.end(), port.addresses.begin(), port.addresses.end());
-  if (all.empty()) throw unusable(ports.front());
+    if (has_link(port) && takes_connections(port))
+      all.insert(all.end(), port.addresses.begin(), port.addresses.end());
+  if (all.empty())
+    throw unusable(*std::ranges::max_element(ports, {}, [](const Port& port) {
+      return std::pair(takes_connections(port), has_link(port));
+    }));
   sort_handiest_first(all);
   return all;
 }

@@ -16,7 +16,7 @@ struct Port {
   std::uint32_t number = 0;
   std::string driver;  // empty for a software device
   std::string firmware;
-  std::string transport;  // InfiniBand, RoCE or iWARP
+  std::string transport;  // InfiniBand, RoCE or iWARP; or EFA, usNIC or raw Ethernet
   std::string state;      // such as "active" or "down"
   std::string rate;
   std::vector<std::string> interfaces;
@@ -30,6 +30,15 @@ std::vector<Port> find_ports(
 
 std::string port_name(const Port& port);  // "mlx5_0 port 2"
 Error no_device_error();
+
+// Whether the port is up, whatever its addresses.
+bool has_link(const Port& port);
+// Whether its transport has reliable connections and the connection manager, which runs need.
+bool takes_connections(const Port& port);
+std::string lack_of_connections(const Port& port);  // why it does not, to follow its name
+
+// Whether a RoCE GID, as sysfs writes it, stands for an IP address.
+bool is_gid_of(const std::string& gid, const krp_addr& address);
 
 // Those that `name` means: "mlx5_0", "mlx5_0:2" or an interface. Throws rather than return none.
 std::vector<Port> ports_named(const std::vector<Port>& ports, const std::string& name);
