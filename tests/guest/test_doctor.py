@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from doctor import (LIBRARIES, advice, advises, apt, cure, doctor, only, parse, paste, problems,
-                    sh)
+                    sh, stock_module)
 from doctor import no_patient_is_passed_on  # noqa: F401
 from user_engine import NOBODY
 
@@ -160,6 +160,29 @@ def test_an_address_that_missed_a_full_gid_table(guest):
     guest.wait_until(lambda: not doctor(guest)["findings"])
     sh(guest, "krpingctl ping --loopback 203.0.113.1 --count 1\n"
               "ip address del 203.0.113.1/24 dev eth0")
+
+
+def test_a_bonds_standby_member_is_healthy(guest):
+    for name in ("tls", "bonding"):
+        guest.put(f"/tmp/{name}.ko", stock_module(guest, name))
+    sh(guest, "modprobe dummy numdummies=0; insmod /tmp/tls.ko; insmod /tmp/bonding.ko\n"
+              "echo active-backup > /sys/class/net/bond0/bonding/mode\n"
+              "for n in 1 2; do\n"
+              "  ip link add member$n type dummy; ip link set member$n master bond0\n"
+              "  rdma link add rxe$n type rxe netdev member$n\n"
+              "done\n"
+              "ip link set bond0 up; ip address add 203.0.113.1/24 dev bond0")
+
+    def owners():
+        return guest.run("grep -l ffff:cb00:7101 /sys/class/infiniband/*/ports/1/gids/?").out
+
+    guest.wait_until(lambda: "rxe1" in owners())
+    assert "rxe2" not in owners()
+    assert doctor(guest)["findings"] == []
+    sh(guest, "ip link set member2 down")
+    only(doctor(guest), "port-down", "rxe2", severity="warning")
+    sh(guest, "rdma link del rxe1; rdma link del rxe2\n"
+              "for name in bond0 member1 member2; do ip link del $name; done; rmmod bonding tls")
 
 
 @pytest.mark.parametrize("mode", ["shared", "exclusive"])

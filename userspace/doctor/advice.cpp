@@ -68,23 +68,22 @@ std::optional<Destination> destination_of(const Command& command, const Argument
 std::optional<Finding> explain(const Facts& facts, const Attempt& attempt, const Error& error) {
   const std::string device = device_used(facts, attempt);
   Findings suspects;
-  const auto suspect = [&](const Findings& findings, bool even_warnings) {
+  const auto suspect = [&](const Findings& findings, Severity least) {
     for (const Finding& finding : findings)
-      if ((finding.device.empty() || device.empty() || finding.device == device) &&
-          (finding.severity == Severity::error ||
-           (even_warnings && finding.severity == Severity::warning)))
+      if (finding.device.empty() ? finding.severity <= least
+          : device.empty()       ? finding.severity == Severity::error
+                                 : finding.device == device)
         suspects.push_back(finding);
   };
-  if (is_about_module(error)) suspect(our_module_findings(facts), true);
-  if (is_about_network(error) && attempt.path) suspect(route_findings(facts, *attempt.path), false);
-  if (is_about_network(error) && !attempt.path) {
-    Findings findings = network_findings(facts);
-    std::erase_if(findings, [](const Finding& one) { return one.id == "address-without-rdma"; });
-    suspect(findings, !device.empty());
-  }
-  if (attempt.user_engine && is_about_verbs(error)) suspect(verbs_findings(facts), false);
+  if (is_about_module(error)) suspect(our_module_findings(facts), Severity::warning);
+  if (is_about_network(error) && attempt.path)
+    suspect(route_findings(facts, *attempt.path), Severity::error);
+  if (is_about_network(error) && !attempt.path)
+    if (const auto fault = connection_fault(facts, device)) suspects.push_back(*fault);
+  // This attempt needed its device and the connection manager, even if the host does not.
+  if (attempt.user_engine && is_about_verbs(error)) suspect(verbs_findings(facts), Severity::info);
   if (attempt.user_engine && is_about_queues(error))
-    suspect(memlock_findings(facts, std::nullopt), true);
+    suspect(memlock_findings(facts, std::nullopt), Severity::warning);
   if (suspects.empty()) return std::nullopt;
   return suspects.front();
 }

@@ -31,6 +31,7 @@ struct Caller {
   std::uint64_t lock_limit = kUnlimited;
   std::uint64_t hard_lock_limit = kUnlimited;
   std::string host_name;
+  std::string machine = "x86_64";     // as uname names it
   std::vector<Interface> interfaces;  // of this namespace, without loopback
   std::vector<InterfaceAddress> addresses;
   std::map<std::string, int> verbs;  // libibverbs' devices, each with the errno of opening it
@@ -65,10 +66,12 @@ struct Device {
 struct PortFacts : Port {
   bool has_gid = true;
   std::vector<krp_addr> without_gid;
+  bool cabled = false;  // it is not up, but has or has had a physical link
 };
 
 struct ModuleFile {
   std::string path;  // empty if it is not installed
+  bool needs_ib_core = false;
   bool readable = false;
   std::string vermagic;
   std::string signer;
@@ -95,13 +98,14 @@ struct DatEntry {
   std::size_t line = 0;
   std::vector<std::string> fields;  // without their quotes
   bool has_library = false;
+  bool by_name = false;             // uDAPL would look its target up as a host name
+  std::optional<krp_addr> address;  // which that name resolves to
 };
 
 struct Dat {
   std::string path;  // empty if there is no such file
   std::vector<DatEntry> entries;
   bool has_cma_library = false;
-  std::optional<krp_addr> host_address;  // looked up only if an entry has this host's name
 };
 
 struct Facts {
@@ -110,6 +114,7 @@ struct Facts {
   std::vector<std::string> cmdline;
   bool uses_dnf = false;
   bool initial_namespace = true;
+  bool own_dev_folder = false;     // /dev is not the kernel's, as in a container
   bool exclusive_devices = false;  // each belongs to one network namespace
   std::vector<Device> devices;
   std::vector<PortFacts> ports;
@@ -145,6 +150,27 @@ inline constexpr std::string_view kCmaLibrary = "libdaplofa.so.2";
 inline constexpr std::string_view kUpperModules[] = {"nvme_rdma", "nvmet_rdma", "rpcrdma"};
 inline constexpr std::string_view kStackModules[] = {"ib_core", "rdma_cm"};
 
-enum DatField { kDatName = 0, kDatLibrary = 4, kDatDevice = 6, kDatFields = 8 };
+enum DatField { kDatName = 0, kDatVersion = 1, kDatLibrary = 4, kDatDevice = 6, kDatFields = 8 };
+
+// An entry's interface, address, host name or device.
+std::string target_of(const DatEntry& entry);
+// Whether its provider takes an interface, an address or a host name, and not a device and a port.
+bool goes_by_address(const DatEntry& entry);
+
+// Look-ups, which give null for none.
+const Interface* interface_named(const Facts& facts, const std::string& name);
+const Device* device_named(const Facts& facts, const std::string& name);
+// The interface of a port in this namespace.
+const Interface* interface_of(const Facts& facts, const Port& port);
+// The port beneath an interface. Of a bond's ports, the one that carries its traffic.
+const PortFacts* port_on(const Facts& facts, const std::string& interface);
+
+bool is_routable(const krp_addr& address);
+bool has_routable_address(const Facts& facts, const std::string& interface);
+bool in_container(const Facts& facts);
+// Whether sysfs shows the device, but the caller's container or job was given other ones.
+bool is_withheld(const Facts& facts, const Device& device);
+bool is_add_on(const ModuleFile& file);
+bool has_vendor_stack(const Facts& facts);
 
 }  // namespace krping::doctor

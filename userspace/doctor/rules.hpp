@@ -12,6 +12,7 @@ Findings diagnose(const Facts& facts, std::optional<std::uint64_t> to_lock = std
 void sort_gravest_first(Findings& findings);
 
 Findings network_findings(const Facts& facts);
+Findings port_findings(const Facts& facts);  // a part of network_findings()
 Findings route_findings(const Facts& facts, const Path& path);
 Findings verbs_findings(const Facts& facts);
 Findings memlock_findings(const Facts& facts, std::optional<std::uint64_t> to_lock);
@@ -20,9 +21,19 @@ Findings upper_module_findings(const Facts& facts);
 Findings dat_findings(const Facts& facts);
 Findings dma_findings(const Facts& facts);
 
-// The RDMA port over an interface, an active one if there is a choice; or null.
-const PortFacts* port_on(const Facts& facts, const std::string& interface);
-// A whole command that gives an interface RDMA.
+// Why no connection can be made through `device`, or through any if that is empty. It is the fault
+// of the port that was most likely meant, as an error even if the port is a spare one.
+std::optional<Finding> connection_fault(const Facts& facts, const std::string& device);
+// Why none can be made through this port from `source`, whose family is 0 if there is no address.
+std::optional<Finding> connection_fault(const Facts& facts, const PortFacts& port,
+                                        const krp_addr& source);
+// Whether nothing suggests that anyone uses the device.
+bool is_spare(const Facts& facts, const Device& device);
+
+// For a host without ports.
+Finding no_device(const Facts& facts);
+Finding other_namespace(const Facts& facts, const std::string& evidence, const std::string& device);
+// A whole command that gives an interface RDMA or, if none can, lists the interfaces that have it.
 std::string make_device(const Facts& facts, const std::string& interface);
 
 }  // namespace krping::doctor

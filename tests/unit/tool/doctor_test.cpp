@@ -3,95 +3,37 @@
 // the rest.
 #include <gtest/gtest.h>
 
-#include <filesystem>
-#include <fstream>
 #include <regex>
 
 #include "doctor/advice.hpp"
-#include "doctor/gather.hpp"
 #include "doctor/peer.hpp"
 #include "doctor/rules.hpp"
 #include "doctor/shell.hpp"
 #include "host/process.hpp"
-#include "host/sysfs.hpp"
-#include "tool/support.hpp"
+#include "tool/host_tree.hpp"
 
 namespace krping::doctor {
 namespace {
 
 using namespace test;
-namespace fs = std::filesystem;
-
-// As "error no-device".
-std::vector<std::string> names(const Findings& findings) {
-  std::vector<std::string> all;
-  for (const Finding& one : findings)
-    all.push_back((one.severity == Severity::error     ? "error "
-                   : one.severity == Severity::warning ? "warning "
-                                                       : "info ") +
-                  one.id);
-  return all;
-}
 
 // An InfiniBand adapter behind a PCIe switch, laid out as sysfs does it.
-class Doctor : public testing::Test {
+class Doctor : public HostTree {
  protected:
   const std::string kSwitch = "0000:00:01.0/0000:01:00.0/";
   const std::string kAdapter = kSwitch + "0000:02:00.0/0000:03:00.0";
   const std::string kPort = "sys/class/infiniband/mlx5_0/ports/1/";
 
   void SetUp() override {
-    std::string pattern = fs::temp_directory_path() / "krping-XXXXXX";
-    root_ = mkdtemp(pattern.data());
-    put("proc/sys/kernel/osrelease", "6.12.0");
-    put("sys/module/rdma_krping/refcnt", "0");
     put(kPort + "state", "4: ACTIVE");
     put(kPort + "link_layer", "InfiniBand");
     put(kPort + "gids/0", "fe80:0000:0000:0000:0002:c903:0000:0001");
     put_pci(kAdapter, "net/ib0/dev_port", "0");
     fs::create_symlink("mlx5_core", root_ / pci(kAdapter) / "driver");
     fs::create_symlink(root_ / pci(kAdapter), root_ / "sys/class/infiniband/mlx5_0/device");
-    krp_addr address = resolve("192.0.2.1").front();
-    address.prefix = 24;
-    caller_ = {.root = true,
-               .interfaces = {{.name = "ib0", .ethernet = false}},
-               .addresses = {{"ib0", address}}};
+    caller_.interfaces = {{.name = "ib0", .ethernet = false}};
+    add_address("ib0", "192.0.2.1");
   }
-  void TearDown() override { fs::remove_all(root_); }
-
-  static std::string pci(const std::string& path) { return "sys/devices/pci0000:00/" + path; }
-
-  void put(const std::string& path, const std::string& text) {
-    fs::create_directories((root_ / path).parent_path());
-    std::ofstream(root_ / path) << text;
-  }
-
-  void put_pci(const std::string& path, const std::string& file, const std::string& text) {
-    put(pci(path) + "/" + file, text);
-    fs::create_directories(root_ / "sys/bus/pci/devices");
-    std::error_code exists;
-    for (fs::path at = path; !at.empty(); at = at.parent_path())
-      fs::create_symlink(root_ / pci(at), root_ / "sys/bus/pci/devices" / at.filename(), exists);
-  }
-
-  void add_gpu(const std::string& path) {
-    put_pci(path, "class", "0x030200");
-    put_pci(path, "vendor", "0x10de");
-  }
-
-  // ACS is the second extended capability.
-  void set_acs(const std::string& bridge, char control, std::size_t readable = 4096) {
-    std::string config(4096, '\0');
-    config.replace(0x100, 4, std::string("\x01\x00\x81\x14", 4));
-    config[0x148] = 0x0d;
-    config[0x148 + 6] = control;
-    put_pci(bridge, "config", config.substr(0, readable));
-  }
-
-  Facts facts() const { return gather(root_, caller_); }
-
-  fs::path root_;
-  Caller caller_;
 };
 
 TEST_F(Doctor, KnowsWhatInfiniBandLacks) {

@@ -107,6 +107,7 @@ Caller this_caller() {
           .lock_limit = limit.rlim_cur == RLIM_INFINITY ? kUnlimited : limit.rlim_cur,
           .hard_lock_limit = limit.rlim_max == RLIM_INFINITY ? kUnlimited : limit.rlim_max,
           .host_name = system.nodename,
+          .machine = system.machine,
           .interfaces = interfaces(),
           .addresses = interface_addresses(),
           .verbs = verbs_devices(),

@@ -44,7 +44,18 @@ class Libraries {
   std::vector<std::string> folders_;
 };
 
-std::optional<krp_addr> look_up(const std::string& name) {
+// uDAPL 1.2 looks up any name that is not an interface or an address, and 2.1 only the host's own.
+bool has_name_to_look_up(const Facts& facts, const DatEntry& entry) {
+  const std::string target = target_of(entry);
+  krp_addr literal{};
+  return entry.has_library && goes_by_address(entry) && !interface_named(facts, target) &&
+         krp_addr_parse(&literal, target.c_str()) != 0 &&
+         (target == facts.caller.host_name || entry.fields[kDatVersion].starts_with("u1."));
+}
+
+}  // namespace
+
+std::optional<krp_addr> ask_resolver(const std::string& name) {
   try {
     return resolve(name).front();
   } catch (const Error&) {
@@ -52,9 +63,7 @@ std::optional<krp_addr> look_up(const std::string& name) {
   }
 }
 
-}  // namespace
-
-void gather_dat(const std::string& root, Facts& facts) {
+void gather_dat(const std::string& root, const Resolver& resolver, Facts& facts) {
   Dat& dat = facts.dat;
   for (const char* path : {"/etc/dat.conf", "/etc/rdma/dat.conf"})
     if (dat.path.empty() && exists(root + path)) dat.path = path;
@@ -64,18 +73,17 @@ void gather_dat(const std::string& root, Facts& facts) {
 
   const Libraries libraries(root, facts.caller);
   dat.has_cma_library = libraries.has(std::string(kCmaLibrary));
-  bool names_host = false;
   std::size_t number = 0;
   for (const std::string& line : split(read_file(root + dat.path, kLongestFile), '\n')) {
     DatEntry entry{++number, fields_of(line)};
     if (entry.fields.empty()) continue;
     if (entry.fields.size() == kDatFields) {
       entry.has_library = libraries.has(entry.fields[kDatLibrary]);
-      names_host = names_host || split(entry.fields[kDatDevice], ' ')[0] == facts.caller.host_name;
+      entry.by_name = has_name_to_look_up(facts, entry);
+      if (entry.by_name) entry.address = resolver(target_of(entry));
     }
     dat.entries.push_back(std::move(entry));
   }
-  if (names_host) dat.host_address = look_up(facts.caller.host_name);
 }
 
 }  // namespace krping::doctor

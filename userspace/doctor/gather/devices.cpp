@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -8,7 +7,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <cstdlib>
 
 #include "doctor/gather.hpp"
 #include "host/sysfs.hpp"
@@ -29,9 +28,12 @@ constexpr auto kFamilies = std::to_array<Family>({
     {"ib_mthca", "ib_mthca", "mthca"},
     {"ib_qib", "ib_qib", "ipathverbs"},
     {"ice", "irdma", "irdma"},
+    {"idpf", "irdma", "irdma"},
+    {"ionic", "ionic_rdma", "ionic"},
     {"mana", "mana_ib", "mana"},
     {"mlx4_core", "mlx4_ib", "mlx4"},
     {"mlx5_core", "mlx5_ib", "mlx5"},
+    {"mlx5_core.sf", "mlx5_ib", "mlx5"},
     {"qede", "qedr", "qedr"},
     {"vmw_pvrdma", "vmw_pvrdma", "vmw_pvrdma"},
 });
@@ -92,14 +94,9 @@ Device examine_device(const std::string& root, const Port& port) {
   return device;
 }
 
-bool is_gid_of(const in6_addr& gid, const krp_addr& address) {
-  if (address.family == AF_INET6) return std::memcmp(&gid, address.bytes, sizeof(gid)) == 0;
-  return IN6_IS_ADDR_V4MAPPED(&gid) && std::memcmp(&gid.s6_addr[12], address.bytes, 4) == 0;
-}
-
 // A table can be long, so this reads no further than it must.
 void examine_gids(const std::string& root, PortFacts& port) {
-  if (port.transport == "iWARP") return;
+  if (port.transport == "iWARP" || !takes_connections(port)) return;
   if (port.transport == "RoCE")
     for (const krp_addr& address : port.addresses)
       if (!krp_addr_is_link_local(&address)) port.without_gid.push_back(address);
@@ -109,12 +106,26 @@ void examine_gids(const std::string& root, PortFacts& port) {
                                          port.device, port.number, index);
     const std::string text = read_value(path);
     if (text.empty() && !exists(path)) break;
-    in6_addr gid{};
-    if (inet_pton(AF_INET6, text.c_str(), &gid) != 1 || text.ends_with(":0000:0000:0000:0000"))
-      continue;
+    if (text.empty() || text.ends_with(":0000:0000:0000:0000")) continue;
     port.has_gid = true;
-    std::erase_if(port.without_gid, [&](const krp_addr& one) { return is_gid_of(gid, one); });
+    std::erase_if(port.without_gid, [&](const krp_addr& one) { return is_gid_of(text, one); });
   }
+}
+
+// A port that lost its link may have lost its address with it, so this tells it from a spare one.
+bool is_cabled(const std::string& root, const Facts& facts, const Port& port) {
+  const std::string device = root + "/sys/class/infiniband/" + port.device;
+  // A virtual function has only its physical function's cable.
+  if (has_link(port) || exists(device + "/device/physfn")) return false;
+  const auto counted = [](const std::string& path) {
+    return std::strtoull(read_value(path).c_str(), nullptr, 10) > 0;
+  };
+  if (port.transport == "InfiniBand")
+    return port.state == "init" || port.state == "armed" ||
+           counted(fmt::format("{}/ports/{}/counters/link_downed", device, port.number));
+  const Interface* interface = interface_of(facts, port);
+  return interface && interface->up &&
+         counted(root + "/sys/class/net/" + interface->name + "/carrier_up_count");
 }
 
 }  // namespace
@@ -132,7 +143,9 @@ void gather_devices(const std::string& root, Facts& facts) {
     interface.driver = link_name(folder + "/device/driver");
   }
   for (const Port& port : find_ports(root + "/sys", facts.caller.addresses)) {
-    examine_gids(root, facts.ports.emplace_back(PortFacts{port}));
+    PortFacts& known = facts.ports.emplace_back(PortFacts{port});
+    examine_gids(root, known);
+    known.cabled = is_cabled(root, facts, port);
     if (facts.devices.empty() || facts.devices.back().name != port.device)
       facts.devices.push_back(examine_device(root, port));
   }

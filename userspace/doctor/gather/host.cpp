@@ -5,8 +5,19 @@
 #include "output/text.hpp"
 
 namespace krping::doctor {
+namespace {
 
-Facts gather(const std::string& root, Caller caller) {
+bool has_own_dev_folder(const std::string& root) {
+  bool own = false;
+  for (const std::string& line : split(read_file(root + "/proc/mounts"), '\n'))
+    if (const auto fields = split(line, ' '); fields.size() > 2 && fields[1] == "/dev")
+      own = fields[2] != "devtmpfs";
+  return own;
+}
+
+}  // namespace
+
+Facts gather(const std::string& root, Caller caller, const Resolver& resolver) {
   Facts facts{
       .caller = std::move(caller),
       .release = read_value(root + "/proc/sys/kernel/osrelease"),
@@ -15,12 +26,13 @@ Facts gather(const std::string& root, Caller caller) {
       // The kernel shows its host-wide settings in the initial namespace only.
       .initial_namespace = !exists(root + "/proc/sys/net/core") ||
                            exists(root + "/proc/sys/net/core/netdev_max_backlog"),
+      .own_dev_folder = has_own_dev_folder(root),
       .exclusive_devices = read_value(root + "/sys/module/ib_core/parameters/netns_mode") == "N",
   };
   gather_devices(root, facts);
   gather_pci(root, facts);
   gather_modules(root, facts);
-  gather_dat(root, facts);
+  gather_dat(root, resolver, facts);
   return facts;
 }
 

@@ -12,17 +12,20 @@ namespace krping::doctor {
 namespace {
 
 // By name. From modules.dep itself, since libkmod wants the binary index that busybox lacks.
-std::map<std::string, std::string> installed(const std::string& root, const std::string& release) {
+std::map<std::string, ModuleFile> installed(const std::string& root, const std::string& release) {
   const std::string folder = "/lib/modules/" + release + "/";
-  std::map<std::string, std::string> paths;
+  std::map<std::string, ModuleFile> files;
   for (const std::string& line : split(read_file(root + folder + "modules.dep"), '\n')) {
     const std::string path = line.substr(0, line.find(':'));
     std::string name = path.substr(path.rfind('/') + 1);
     name = name.substr(0, name.find('.'));
     std::replace(name.begin(), name.end(), '-', '_');
-    if (!name.empty()) paths.emplace(name, path.starts_with('/') ? path : folder + path);
+    if (name.empty()) continue;
+    files.emplace(name, ModuleFile{.path = path.starts_with('/') ? path : folder + path,
+                                   .needs_ib_core =
+                                       line.find("ib_core.ko", path.size()) != std::string::npos});
   }
-  return paths;
+  return files;
 }
 
 template <auto Get, auto Free, typename Visit>
@@ -99,7 +102,7 @@ std::string lockdown(const std::string& root, const std::vector<std::string>& cm
 void gather_modules(const std::string& root, Facts& facts) {
   Modules& modules = facts.modules;
   for (const std::string& name : list_folder(root + "/sys/module")) modules.loaded.insert(name);
-  for (const auto& [name, path] : installed(root, facts.release)) modules.files[name].path = path;
+  modules.files = installed(root, facts.release);
   read_suspects(root, modules);
 
   const std::string ours(kOurModule);

@@ -1,9 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "doctor/rules.hpp"
+#include "output/text.hpp"
 
 namespace krping::doctor {
+namespace {
+
+// A host can have hundreds of virtual functions and vports, so the notes of one kind about its
+// devices become the first one, with the names of the other devices.
+Findings fold_notes(const Findings& findings) {
+  constexpr std::size_t kNamed = 8;
+  const auto is_note = [](const Finding& one) {
+    return one.severity == Severity::info && !one.device.empty();
+  };
+  std::map<std::string, std::vector<std::string>> devices;
+  for (const Finding& one : findings)
+    if (is_note(one)) devices[one.id].push_back(one.device);
+
+  Findings folded;
+  for (Finding one : findings) {
+    if (is_note(one)) {
+      std::vector<std::string> names = std::exchange(devices[one.id], {});
+      if (names.empty()) continue;
+      names.erase(names.begin());
+      const std::size_t others = names.size();
+      names.erase(std::unique(names.begin(), names.end()), names.end());
+      if (names.size() > kNamed) {
+        names.resize(kNamed);
+        names.emplace_back("others");
+      }
+      if (others > 0)
+        one.message += fmt::format(" ({} more like it: {})", others, join(names, ", "));
+    }
+    folded.push_back(std::move(one));
+  }
+  return folded;
+}
+
+}  // namespace
 
 void sort_gravest_first(Findings& findings) {
   std::stable_sort(findings.begin(), findings.end(),
@@ -18,7 +56,7 @@ Findings diagnose(const Facts& facts, std::optional<std::uint64_t> to_lock) {
         dma_findings(facts)})
     all.insert(all.end(), some.begin(), some.end());
   sort_gravest_first(all);
-  return all;
+  return fold_notes(all);
 }
 
 }  // namespace krping::doctor

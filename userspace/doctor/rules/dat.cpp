@@ -11,8 +11,9 @@
 namespace krping::doctor {
 namespace {
 
-// The packaged file has dozens of entries, for adapters that a host might have.
-constexpr std::size_t kCatalogueEntries = 16;
+// A packaged file has many entries, for adapters that a host might have. uDAPL 1.2's is the
+// shorter.
+constexpr std::size_t kCatalogueEntries = 8;
 
 struct Fault {
   const char* id = nullptr;  // null for none
@@ -20,17 +21,14 @@ struct Fault {
   bool absent = false;  // it names something that this host lacks
 };
 
-std::string target_of(const DatEntry& entry) { return split(entry.fields[kDatDevice], ' ')[0]; }
-
-// The others take a device and a port.
-bool goes_by_address(const DatEntry& entry) {
-  const std::string name = split(entry.fields[kDatLibrary], '/').back();
-  return name.starts_with("libdaplofa") || name.starts_with("libdaplcma");
-}
-
 bool goes_by_device(const DatEntry& entry) {
   return !goes_by_address(entry) &&
          split(entry.fields[kDatLibrary], '/').back().starts_with("libdapl");
+}
+
+bool has_connections(const Facts& facts, const std::string& interface) {
+  const PortFacts* port = port_on(facts, interface);
+  return port && takes_connections(*port);
 }
 
 // What is wrong with binding to an address; empty if nothing.
@@ -38,8 +36,9 @@ std::string address_fault(const Facts& facts, const krp_addr& address) {
   if (krp_addr_is_loopback(&address)) return "a loopback address";
   for (const InterfaceAddress& own : facts.caller.addresses)
     if (same_address(own.address, address))
-      return port_on(facts, own.interface) ? ""
-                                           : "on " + own.interface + ", which has no RDMA device";
+      return has_connections(facts, own.interface)
+                 ? ""
+                 : "on " + own.interface + ", which has no RDMA device";
   return "not an address of this host";
 }
 
@@ -49,12 +48,11 @@ bool has_ipv4(const Facts& facts, const std::string& interface) {
       [&](const auto& own) { return own.interface == interface && own.address.family == AF_INET; });
 }
 
-// In the order in which uDAPL tries: an interface, an address, this host's name.
-Fault target_fault(const Facts& facts, const std::string& target) {
-  const auto& interfaces = facts.caller.interfaces;
-  if (target == "lo" || std::any_of(interfaces.begin(), interfaces.end(),
-                                    [&](const Interface& one) { return one.name == target; })) {
-    if (!port_on(facts, target))
+// In the order in which uDAPL tries: an interface, an address, a host name.
+Fault target_fault(const Facts& facts, const DatEntry& entry) {
+  const std::string target = target_of(entry);
+  if (target == "lo" || interface_named(facts, target)) {
+    if (!has_connections(facts, target))
       return {"dat-interface", "the interface " + target + " has no RDMA device", true};
     if (!has_ipv4(facts, target))
       return {"dat-interface", "the interface " + target + " has no IPv4 address", true};
@@ -64,17 +62,19 @@ Fault target_fault(const Facts& facts, const std::string& target) {
     const std::string fault = address_fault(facts, address);
     return fault.empty() ? Fault{} : Fault{"dat-address", target + " is " + fault};
   }
-  if (target != facts.caller.host_name)
-    return {"dat-interface",
-            fmt::format("{} is not an interface here, an address, or this host's own name ({})",
-                        in_quotes(target), facts.caller.host_name),
-            target.find('.') == std::string::npos};
-  if (!facts.dat.host_address)
+  if (entry.address) {
+    const std::string fault = address_fault(facts, *entry.address);
+    if (fault.empty()) return {};
+    return {"dat-host-name", fmt::format("the host name {} resolves to {}, which is {}", target,
+                                         address_text(*entry.address), fault)};
+  }
+  if (target == facts.caller.host_name)
     return {"dat-host-name", "the host name " + target + " does not resolve"};
-  const std::string fault = address_fault(facts, *facts.dat.host_address);
-  if (fault.empty()) return {};
-  return {"dat-host-name", fmt::format("the host name {} resolves to {}, which is {}", target,
-                                       address_text(*facts.dat.host_address), fault)};
+  return {"dat-interface",
+          fmt::format("{} is not an interface here, an address, or {}", in_quotes(target),
+                      entry.by_name ? "a host name that resolves"
+                                    : "this host's own name (" + facts.caller.host_name + ")"),
+          target.find('.') == std::string::npos};
 }
 
 Fault entry_fault(const Facts& facts, const DatEntry& entry) {
@@ -84,7 +84,7 @@ Fault entry_fault(const Facts& facts, const DatEntry& entry) {
   if (!entry.has_library)
     return {"dat-library", "the library " + in_quotes(entry.fields[kDatLibrary]) + " is not found",
             true};
-  if (goes_by_address(entry)) return target_fault(facts, target_of(entry));
+  if (goes_by_address(entry)) return target_fault(facts, entry);
   if (!goes_by_device(entry)) return {};
   const std::vector<std::string> words = split(entry.fields[kDatDevice], ' ');
   for (const Port& port : facts.ports)
@@ -96,7 +96,7 @@ Fault entry_fault(const Facts& facts, const DatEntry& entry) {
 // The seventh field of an entry that would work; empty if none would.
 std::string good_target(const Facts& facts, bool by_address) {
   for (const Port& port : facts.ports) {
-    if (port.state != "active") continue;
+    if (!has_link(port) || !takes_connections(port)) continue;
     if (!by_address) return fmt::format("{} {}", port.device, port.number);
     for (const std::string& interface : port.interfaces)
       if (has_ipv4(facts, interface)) return interface + " 0";
@@ -126,7 +126,7 @@ std::string entry_fix(const Facts& facts, const DatEntry& entry, std::string_vie
   const std::string target = good_target(facts, id != "dat-device");
   std::string line = "# " + line_of(fields);
   if (!target.empty() && (id == "dat-syntax" || id == "dat-library")) {
-    const bool keep = id == "dat-library" && !target_fault(facts, target_of(entry)).id;
+    const bool keep = id == "dat-library" && !target_fault(facts, entry).id;
     line = new_entry(fields[kDatName], keep ? fields[kDatDevice] : target);
   } else if (!target.empty()) {
     fields[kDatDevice] = target;
@@ -164,9 +164,11 @@ Findings dat_findings(const Facts& facts) {
   for (const DatEntry& entry : dat.entries) {
     const Fault fault = entry_fault(facts, entry);
     const std::string& name = entry.fields[kDatName];
+    const bool is_example = (name.starts_with("ofa-v2-") || name.starts_with("OpenIB-")) &&
+                            dat.entries.size() >= kCatalogueEntries;
     if (!fault.id)
       working.push_back(name);
-    else if (fault.absent && name.starts_with("ofa-v2-") && dat.entries.size() >= kCatalogueEntries)
+    else if (fault.absent && is_example)
       unused++;
     else
       findings.push_back({fault.id, Severity::error,

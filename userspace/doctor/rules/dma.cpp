@@ -46,15 +46,19 @@ void add_bouncing(const Facts& facts, Findings& findings) {
 void add_iommu(const Facts& facts, Findings& findings) {
   const std::string names = names_of(facts, translates);
   if (names.empty()) return;
-  const bool hurts_gpus = !facts.gpus.empty() && !names_of(facts, [](const Device& one) {
-                                                    return !one.software && translates(one);
-                                                  }).empty();
+  // Only x86 has iommu=pt. On arm64, GPU platforms are meant to run with the SMMU translating.
+  const bool x86 = facts.caller.machine.find("86") != std::string::npos;
+  const auto is_at_risk = [&](const Device& one) {
+    return !one.software && translates(one) && !is_spare(facts, one) && !is_withheld(facts, one);
+  };
+  const bool hurts_gpus =
+      x86 && !facts.gpus.empty() && std::ranges::any_of(facts.devices, is_at_risk);
   findings.push_back(
       {"iommu-translated", hurts_gpus ? Severity::warning : Severity::info,
        fmt::format("the IOMMU translates the DMA of {}, which slows mapping{}. Passthrough needs a "
                    "reboot, and gives up that protection from devices",
                    names, hurts_gpus ? " and can break transfers to GPU memory" : ""),
-       add_boot_option(facts, "iommu=pt")});
+       add_boot_option(facts, x86 ? "iommu=pt" : "iommu.passthrough=1")});
 }
 
 // The ports at which traffic between two functions would turn round, if they share a switch.

@@ -22,17 +22,6 @@ const ModuleFile* file_of(const Facts& facts, std::string_view name) {
   return found == facts.modules.files.end() ? nullptr : &found->second;
 }
 
-bool is_add_on(const ModuleFile& file) {
-  return file.path.find("/updates/") != std::string::npos ||
-         file.path.find("/extra/") != std::string::npos ||
-         file.path.find("/weak-updates/") != std::string::npos;
-}
-
-bool has_vendor_stack(const Facts& facts) {
-  const ModuleFile* core = file_of(facts, "ib_core");
-  return core != nullptr && is_add_on(*core);
-}
-
 // The first symbol whose CRC differs, in words. A CRC of 0 is an unknown one.
 std::string crc_clash(const ModuleFile& file, const std::map<std::string, std::uint64_t>& others,
                       const std::string& whose) {
@@ -175,6 +164,11 @@ Findings our_module_findings(const Facts& facts) {
                              append_line("/etc/modules-load.d/krping.conf", kOurModule)})}};
 
   const ModuleFile* file = file_of(facts, kOurModule);
+  if (modules.files.empty() && in_container(facts))
+    return {{"module-missing", Severity::info,
+             "the module rdma_krping is not loaded, and this container has no modules. Load it on "
+             "the host, or do without it by --engine user",
+             "krpingctl ping --loopback --engine user"}};
   if (!file && modules.other_kernels.empty())
     return {{"module-missing", Severity::warning,
              fmt::format("the module rdma_krping is not installed for Linux {}{}", facts.release,

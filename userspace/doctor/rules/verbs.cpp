@@ -2,6 +2,7 @@
 // What userspace needs: modules, device nodes, provider libraries and locked memory.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "doctor/rules.hpp"
@@ -81,10 +82,21 @@ Finding provider_finding(const Facts& facts, const Device& device) {
 std::optional<Finding> device_finding(const Facts& facts, const Device& device) {
   // Some drivers serve only the kernel.
   if (device.node.number.empty()) return std::nullopt;
+  if (is_withheld(facts, device))
+    return Finding{
+        "device-withheld", Severity::info,
+        fmt::format("{} shows in sysfs, but this container or job was not given its node, {}",
+                    device.name, device.node.path),
+        "ls -l /dev/infiniband", device.name};
   if (device.node.state != Node::State::usable)
     return node_finding(facts, device.node, device.name);
   const auto listed = facts.caller.verbs.find(device.name);
-  if (listed == facts.caller.verbs.end()) return provider_finding(facts, device);
+  if (listed == facts.caller.verbs.end()) {
+    // libfabric drives usNIC through its node, and rdma-core has no provider for it.
+    const auto port = std::ranges::find(facts.ports, device.name, &Port::device);
+    if (port->transport == "usNIC") return std::nullopt;
+    return provider_finding(facts, device);
+  }
   if (listed->second == 0) return std::nullopt;
   if (listed->second == EAGAIN)
     return Finding{"cannot-open", Severity::error,
@@ -99,6 +111,23 @@ std::optional<Finding> device_finding(const Facts& facts, const Device& device) 
                  as_root(facts, {install(facts, "ibverbs-providers", "libibverbs")}), device.name};
 }
 
+std::optional<Finding> rdma_cm_finding(const Facts& facts) {
+  if (facts.rdma_cm.number.empty())
+    return Finding{"no-rdma-ucm", Severity::error,
+                   "the module rdma_ucm is not loaded, so /dev/infiniband/rdma_cm is missing "
+                   "and no program can connect by IP address",
+                   as_root(facts, {"modprobe rdma_ucm"})};
+  if (facts.rdma_cm.state == Node::State::usable) return std::nullopt;
+  return node_finding(facts, facts.rdma_cm, "");
+}
+
+// A host with only EFA, or with InfiniBand and no IPoIB, does without it.
+bool needs_rdma_cm(const Facts& facts) {
+  return facts.ports.empty() || std::ranges::any_of(facts.ports, [](const Port& port) {
+           return takes_connections(port) && std::ranges::any_of(port.addresses, is_routable);
+         });
+}
+
 }  // namespace
 
 Findings verbs_findings(const Facts& facts) {
@@ -108,15 +137,17 @@ Findings verbs_findings(const Facts& facts) {
     findings.push_back({"no-ib-uverbs", Severity::error,
                         "the module ib_uverbs is not loaded, so no program can open an RDMA device",
                         as_root(facts, {"modprobe ib_uverbs"})});
-  if (facts.rdma_cm.number.empty())
-    findings.push_back({"no-rdma-ucm", Severity::error,
-                        "the module rdma_ucm is not loaded, so /dev/infiniband/rdma_cm is missing "
-                        "and no program can connect by IP address",
-                        as_root(facts, {"modprobe rdma_ucm"})});
-  else if (facts.rdma_cm.state != Node::State::usable)
-    findings.push_back(node_finding(facts, facts.rdma_cm, ""));
+  if (auto finding = rdma_cm_finding(facts)) {
+    if (!needs_rdma_cm(facts)) finding->severity = Severity::info;
+    findings.push_back(*finding);
+  }
+  const bool all_spare =
+      std::ranges::all_of(facts.devices, [&](const Device& one) { return is_spare(facts, one); });
   for (const Device& device : facts.devices)
-    if (const auto finding = device_finding(facts, device)) findings.push_back(*finding);
+    if (auto finding = device_finding(facts, device)) {
+      if (!all_spare && is_spare(facts, device)) finding->severity = Severity::info;
+      findings.push_back(*finding);
+    }
   return findings;
 }
 

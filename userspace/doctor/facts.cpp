@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Questions about the facts that several rules ask.
+#include "doctor/facts.hpp"
+
+#include <algorithm>
+
+#include "output/text.hpp"
+
+namespace krping::doctor {
+
+std::string target_of(const DatEntry& entry) { return split(entry.fields[kDatDevice], ' ')[0]; }
+
+bool goes_by_address(const DatEntry& entry) {
+  const std::string name = split(entry.fields[kDatLibrary], '/').back();
+  if (name.starts_with("libdaplofa") || name.starts_with("libdaplcma")) return true;
+  // Plain libdapl.so can be either provider, but no device has a port 0.
+  return name.starts_with("libdapl.") && entry.fields[kDatDevice].ends_with(" 0");
+}
+
+const Interface* interface_named(const Facts& facts, const std::string& name) {
+  for (const Interface& interface : facts.caller.interfaces)
+    if (interface.name == name) return &interface;
+  return nullptr;
+}
+
+const Device* device_named(const Facts& facts, const std::string& name) {
+  for (const Device& device : facts.devices)
+    if (device.name == name) return &device;
+  return nullptr;
+}
+
+const Interface* interface_of(const Facts& facts, const Port& port) {
+  // A partition's IPoIB interface works while its parent is unconfigured.
+  if (port.transport == "InfiniBand")
+    for (const std::string& name : port.interfaces)
+      if (has_routable_address(facts, name)) return interface_named(facts, name);
+  for (const std::string& name : port.interfaces)
+    if (const Interface* interface = interface_named(facts, name)) return interface;
+  return nullptr;
+}
+
+const PortFacts* port_on(const Facts& facts, const std::string& interface) {
+  const auto merit = [](const PortFacts& port) {
+    return std::tuple(takes_connections(port), has_link(port), port.without_gid.empty());
+  };
+  const PortFacts* best = nullptr;
+  for (const PortFacts& port : facts.ports)
+    if (std::ranges::count(port.interfaces, interface) > 0 && (!best || merit(port) > merit(*best)))
+      best = &port;
+  return best;
+}
+
+bool is_routable(const krp_addr& address) {
+  return !krp_addr_is_link_local(&address) && !krp_addr_is_loopback(&address);
+}
+
+bool has_routable_address(const Facts& facts, const std::string& interface) {
+  return std::ranges::any_of(facts.caller.addresses, [&](const InterfaceAddress& own) {
+    return own.interface == interface && is_routable(own.address);
+  });
+}
+
+bool in_container(const Facts& facts) { return facts.own_dev_folder || !facts.initial_namespace; }
+
+bool is_withheld(const Facts& facts, const Device& device) {
+  // A pod gets a device as its node, or as an interface in the pod's namespace.
+  const auto is_given = [&](const Device& one) {
+    const auto is_here = [&](const Port& port) {
+      return port.device == one.name && interface_of(facts, port);
+    };
+    return one.node.state == Node::State::usable ||
+           (!facts.initial_namespace && std::ranges::any_of(facts.ports, is_here));
+  };
+  const bool kept_out = device.node.state == Node::State::blocked ||
+                        (device.node.state == Node::State::missing && in_container(facts));
+  return kept_out && !is_given(device) && std::ranges::any_of(facts.devices, is_given);
+}
+
+bool is_add_on(const ModuleFile& file) {
+  return file.path.find("/updates/") != std::string::npos ||
+         file.path.find("/extra/") != std::string::npos ||
+         file.path.find("/weak-updates/") != std::string::npos;
+}
+
+bool has_vendor_stack(const Facts& facts) {
+  const auto core = facts.modules.files.find("ib_core");
+  return core != facts.modules.files.end() && is_add_on(core->second);
+}
+
+}  // namespace krping::doctor
