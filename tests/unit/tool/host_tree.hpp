@@ -38,7 +38,7 @@ class HostTree : public testing::Test {
     put("proc/sys/kernel/osrelease", "6.12.0");
     put("sys/module/rdma_krping/refcnt", "0");
   }
-  ~HostTree() override { fs::remove_all(root_); }
+  void TearDown() override { fs::remove_all(root_); }
 
   Facts facts() const {
     return gather(root_, caller_, [this](const std::string& name) {
