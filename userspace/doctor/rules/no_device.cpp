@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // How a host or an interface that has no RDMA device can get one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
