@@ -31,16 +31,6 @@ int krp_rig_release(struct krp_probe *probe, u32 region)
 	return krp_rig_errno(ret);
 }
 
-int krp_rig_renew(struct krp_probe *probe, u32 region)
-{
-	struct ib_mr *mr = ((struct krp_rig *)probe->rig)->region[region].mr;
-
-	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
-	probe->region[region].lkey = mr->lkey;
-	probe->region[region].rkey = mr->rkey;
-	return 0;
-}
-
 static void map_raw(struct krp_probe *probe, struct krp_probe_region *region,
 		    struct krp_observation *seen)
 {
@@ -48,6 +38,7 @@ static void map_raw(struct krp_probe *probe, struct krp_probe_region *region,
 	bool global = region->layout.flags & KRP_LAYOUT_GLOBAL;
 
 	region->addr = dma_address(probe, region->layout.base + region->layout.at);
+	region->local_addr = region->addr;
 	region->lkey = global ? pd->__internal_mr->lkey : pd->local_dma_lkey;
 	region->rkey = global ? pd->unsafe_global_rkey : pd->local_dma_lkey;
 	seen->len = region->layout.len;
@@ -136,6 +127,43 @@ static int map_list(struct krp_probe *probe, const struct krp_probe_layout *layo
 	return ret < 0 ? -ret : 0;
 }
 
+static int map_at_iova(struct krp_probe *probe, struct krp_probe_region *region, struct ib_mr *mr,
+		       struct krp_observation *seen)
+{
+	bool fixed = probe->end->first.caps.quirks & KRP_QUIRK_LOCAL_IOVA_FIXED;
+	int ret = map_list(probe, &region->layout, mr, seen);
+
+	if (ret)
+		return ret;
+	region->addr = krp_layout_iova(&region->layout);
+	region->local_addr = fixed ? mr->iova : region->addr;
+	mr->iova = region->addr;
+	return 0;
+}
+
+static void next_key(struct krp_probe_region *region, struct ib_mr *mr)
+{
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	region->lkey = mr->lkey;
+	region->rkey = mr->rkey;
+}
+
+/*
+ * Consumers map before each REG_MR, and cxgb4 relies on that: posting byte-swaps a long page list
+ * in place. A valid region is not mapped again, since requests may still use it.
+ */
+int krp_rig_renew(struct krp_probe *probe, u32 index)
+{
+	struct ib_mr *mr = ((struct krp_rig *)probe->rig)->region[index].mr;
+	struct krp_probe_region *region = &probe->region[index];
+	struct krp_observation seen;
+	int ret = region->live ? 0 : map_at_iova(probe, region, mr, &seen);
+
+	if (!ret)
+		next_key(region, mr);
+	return ret;
+}
+
 /* Only a queue pair of its own domain can make a region valid, and the control link has one. */
 static int register_elsewhere(struct krp_probe *probe, struct ib_mr *mr, u32 rights)
 {
@@ -167,12 +195,10 @@ int krp_rig_map(struct krp_probe *probe, u32 index, u32 rights, struct krp_obser
 		return ret;
 	mr = rig->region[index].mr;
 	seen->code = KRP_CALL_MAP;
-	ret = map_list(probe, layout, mr, seen);
+	ret = map_at_iova(probe, region, mr, seen);
 	if (ret)
 		return ret;
-	mr->iova = krp_layout_iova(layout);
-	region->addr = mr->iova;
-	krp_rig_renew(probe, index);
+	next_key(region, mr);
 	if (seen->len && (layout->flags & KRP_LAYOUT_FOREIGN) &&
 	    !(layout->flags & KRP_LAYOUT_MISPOST))
 		return register_elsewhere(probe, mr, rights);

@@ -67,11 +67,10 @@ static int modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct
 {
 	int ret = qp->qp_type == IB_QPT_RC && !qp->uobject ? ask(KF_MODIFY_QP) : 0;
 
-	if (!ret)
-		ret = kf_adapter_modify_qp(qp, attr, mask);
 	if (ret)
 		return ret;
-	return kf_driver(qp->device)->modify_qp(qp, attr, mask, udata);
+	ret = kf_adapter_modify_qp(qp, attr, mask);
+	return kf_driver(qp->device)->modify_qp(qp, attr, mask, udata) ?: ret;
 }
 
 static int query_port(struct ib_device *device, u32 port, struct ib_port_attr *attr)

@@ -224,7 +224,7 @@ class Plan:
         if self.length == "count=20" or self.kind == PROBE:
             verdicts.add(PASS)  # it may be over first
         if self.length == "count=0" and self.name == "signal":
-            verdicts.add(PASS)
+            verdicts |= {PASS, "ECANCELED"}  # at both ends, if it had finished no message
         if not up:
             # The ends may never meet. A server that goes on waiting is then stopped.
             verdicts |= {"ECONNREFUSED", SILENT} if role == "client" else {"ECANCELED", SILENT}

@@ -27,6 +27,7 @@ HABITS = [
     ("qedr", OFFSET, r"initiator mapped: .* len=8292 "),
     ("qedr", WRONG_BYTE, r"step 2 initiator sent: code=6 "),
     ("hns", OFFSET, r"initiator mapped: code=1 at=0 len=0 "),
+    ("hns", "reg:a:len=8:rights=l/inv:a", "has no LOCAL_INV"),
     ("irdma", f"{PAIR}/reg:y:len=64:rights=r/write:a:x:quiet+write:a:y",
      r"initiator sent: code=10 at=0 "),
     ("cxgb4", f"{PAIR}/send:a:x:solicit", r"target silence"),
@@ -40,10 +41,9 @@ HABITS = [
 ]
 # Where the driver would do harm, its profile only logs a line that fails a test.
 HARMS = [
-    ("hns", "reg:a:len=8:rights=l/inv:a", "WARNING: hns has no opcode"),
     ("bnxt_re", "reg:a:len=16K:pages=3:rights=l", "BUG: bnxt_re writes 4 entries"),
     ("irdma_iwarp", "make:what=cq:n=65536", "WARNING: irdma_iwarp asks the page allocator"),
-    ("cxgb4", "reg:a:len=256K:rights=l/inv:a/reg:a", "BUG: cxgb4 registers a page list"),
+    ("cxgb4", "reg:a:len=256K:rights=l/inv:a+reg:a", "BUG: cxgb4 registers a page list"),
 ]
 
 

@@ -30,12 +30,14 @@ def run(guest, options):
     return guest.run(f"krpingctl run '{options}'")
 
 
+def stock_failures(guest, provider):
+    return SIW if provider == "siw" else DOMAIN if guest.kernel.name == "6.1" else DOMAIN | FLUSHED
+
+
 def test_the_stock_drivers_have_their_known_bugs_and_no_others(guest, provider):
     report = check(guest, guest.device(provider), 1)
-    old = guest.kernel.name == "6.1"
-    failing, causes = (SIW, 3) if provider == "siw" else \
-        (DOMAIN, 1) if old else (DOMAIN | FLUSHED, 2)
-    assert named(report, "fail") == failing
+    causes = 3 if provider == "siw" else 1 if guest.kernel.name == "6.1" else 2
+    assert named(report, "fail") == stock_failures(guest, provider)
     assert named(report, "note") == (KEY_BYTE if provider == "siw" else set())
     assert report["devices"][0]["storage"] == {"NVMe-oF": "yes", "NFS/RDMA": "yes"}
     assert all(case["detail"] for case in report["cases"] if case["verdict"] != "pass")

@@ -23,9 +23,12 @@ struct Memory {
 // What both ends can do.
 struct Device {
   Limits limits;
-  std::string why_not_high;  // empty if memory can be placed above 4 GiB of DMA address
-  bool global_key = false;   // the user allows it
-  bool dangerous = false;    // and cases that crash a stock driver
+  std::string why_not_high;    // empty if memory can be placed above 4 GiB of DMA address
+  std::string why_no_atomics;  // empty if a trial has posted one
+  bool atomic_right = true;    // a trial has registered a region with it
+  bool kernel_target = false;  // whatever the client's engine
+  bool global_key = false;     // the user allows it
+  bool dangerous = false;      // and cases that harm a stock driver
   bool loopback = true;
   Memory memory;
   memory::HugePages huge_pages;  // of this host

@@ -19,22 +19,28 @@ constexpr std::array kConsumers{Consumer{"NVMe-oF", "storage/nvme", true},
                                 Consumer{"NFS/RDMA", "storage/nfs", false}};
 
 // No request of theirs has all the traits of one of these. Their SGE lists go under the DMA key.
-constexpr std::array kUnusedTraits{
-    bit(Trait::global_key),  bit(Trait::sg_offset),
-    bit(Trait::large_pages), bit(Trait::zero_address),
-    bit(Trait::inlined),     bit(Trait::immediate),
-    bit(Trait::atomic),      bit(Trait::fenced),
-    bit(Trait::empty),       bit(Trait::sges) | bit(Trait::scattered)};
+constexpr std::array kUnusedTraits{bit(Trait::global_key),
+                                   bit(Trait::sg_offset),
+                                   bit(Trait::large_pages),
+                                   bit(Trait::zero_address),
+                                   bit(Trait::inlined),
+                                   bit(Trait::immediate),
+                                   bit(Trait::atomic),
+                                   bit(Trait::fenced),
+                                   bit(Trait::solicited),
+                                   bit(Trait::empty),
+                                   bit(Trait::sges) | bit(Trait::scattered)};
 
 // For failures that no traits describe. These cases are about requests that a correct consumer
 // never makes, about verbs that these two leave alone, or about an order that they do not rely on.
 bool is_unused_case(const std::string& name) {
   return matches(
-      {"protection",       "errors/status",        "keys/previous",       "keys/top-bit",
-       "keys/freed",       "keys/register-twice",  "dma/global",          "layout/page-size",
-       "layout/sg-offset", "layout/partial-entry", "limits/[cq]?",        "limits/srq",
-       "signal/all",       "transfer/inline",      "transfer/immediate",  "transfer/*-and-*",
-       "transfer/empty*",  "transfer/no-sges",     "order/*-behind-read", "explore"},
+      {"protection",       "errors/status",       "keys/previous",    "keys/top-bit",
+       "keys/freed",       "keys/register-twice", "dma/global",       "layout/page-size",
+       "layout/sg-offset", "layout/partial-*",    "limits/*cq",       "limits/qp",
+       "limits/srq",       "signal/all",          "transfer/inline",  "transfer/immediate*",
+       "transfer/*-and-*", "transfer/empty*",     "transfer/no-sges", "order/*-behind-read",
+       "explore"},
       name);
 }
 

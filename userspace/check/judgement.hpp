@@ -42,6 +42,7 @@ std::optional<Verdict> verdict_named(std::string_view name);
   ROW(draining, "a drain") \
   ROW(behind_read, "a request behind a READ") \
   ROW(fenced, "a fence") \
+  ROW(solicited, "a solicited event") \
   ROW(quiet, "an unsignalled request") \
   ROW(empty, "no bytes") \
   ROW(sges, "several SGEs") \

@@ -10,14 +10,28 @@
 namespace krping::check {
 
 bool is_complaint(std::string_view line) {
-  constexpr std::array kHeads{
-      "WARNING:",    "BUG:",        "kernel BUG", "Oops",
-      "UBSAN:",      "refcount_t:", "DMAR: [DMA", "general protection fault",
-      "INFO: task ", "DMA-API:"};
-  return line.find("IO_PAGE_FAULT") != std::string_view::npos ||
-         line.find(": BUG:") != std::string_view::npos ||
-         std::any_of(kHeads.begin(), kHeads.end(),
-                     [line](const char* head) { return line.starts_with(head); });
+  constexpr std::array kHeads{"WARNING:",
+                              "BUG:",
+                              "kernel BUG",
+                              "Oops",
+                              "UBSAN:",
+                              "refcount_t:",
+                              "general protection fault",
+                              "INFO: task ",
+                              "DMA-API:",
+                              "Unable to handle kernel",
+                              "Internal error:",
+                              "SError Interrupt"};
+  // These follow a device's name. Most are the faults of Intel's, AMD's and Arm's IOMMUs.
+  constexpr std::array kParts{": BUG:",
+                              "DMAR: [DMA",
+                              "IO_PAGE_FAULT",
+                              "Unhandled context fault",
+                              "Unexpected global fault",
+                              "Blocked unknown Stream ID"};
+  const auto has = [line](const char* part) { return line.find(part) != std::string_view::npos; };
+  return std::ranges::any_of(kHeads, [line](const char* head) { return line.starts_with(head); }) ||
+         std::ranges::any_of(kParts, has) || (has("smmu") && has(": event 0x"));
 }
 
 KernelLog::KernelLog() : fd_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {

@@ -75,8 +75,8 @@ class Model {
 
 bool Model::must_map_whole(const krp_probe_step& step, const List& list) const {
   const krp_probe_layout& layout = step.layout;
-  return is_advertised(step) && layout.pages >= krp_layout_pages(&layout) &&
-         layout.pages >= list.ends.size() &&
+  return step.arg[KRP_ARG_LAX] == 0 && is_advertised(step) &&
+         layout.pages >= krp_layout_pages(&layout) && layout.pages >= list.ends.size() &&
          (!list.has_gap || (layout.flags & KRP_LAYOUT_GAPS) != 0);
 }
 
@@ -92,6 +92,8 @@ std::optional<Breach> Model::check_mapping(std::size_t index, const krp_observat
   const char* rule = nullptr;
   if (mapped.at < entries && must_map_whole(step, list)) {
     rule = "a page list within the limits is not mapped whole";
+  } else if (mapped.at == 0 && mapped.len == 0) {
+    return std::nullopt;  // hns refuses a list in this way, and sets nothing else
   } else if (mapped.at > entries || mapped.value != 0 ||
              (mapped.at == 0 ? 0 : list.ends[mapped.at - 1]) +
                      (mapped.at == entries ? 0 : mapped.count) !=
@@ -140,7 +142,11 @@ std::optional<Breach> Model::check_post(const Chain& chain, const krp_observatio
     }
     const std::string what =
         fmt::format("the {}{} {}", receive ? "receive for the " : "", request.words, answer);
-    if (!(receive ? request.wrong_receive : request.wrong_here))
+    const bool is_wrong = receive ? request.wrong_receive : request.wrong_here;
+    if (request.optional && (refusal.value == EOPNOTSUPP || (refusal.value == EINVAL && !is_wrong)))
+      return Breach{Verdict::skip, fmt::format("the driver does not take {}", request.optional),
+                    what, request.step};
+    if (!is_wrong)
       return Breach{Verdict::fail, "a valid request is not taken", what, request.step,
                     request.traits};
     if (!means_bad_request(refusal.value))
@@ -160,6 +166,17 @@ std::optional<Breach> Model::check_call(const krp_observation& refusal) const {
   const bool target = at_target(step.region);
   const bool asks = refusal.code == KRP_CALL_ALLOC || refusal.code == KRP_CALL_MAKE;
   if (asks && !is_advertised(step)) return std::nullopt;
+  if (refusal.code == KRP_CALL_MAKE) {
+    const u64 what = step.arg[KRP_ARG_WHAT];
+    if (what == KRP_MAKE_SRQ && refusal.value == EOPNOTSUPP)
+      return Breach{Verdict::skip, "the driver makes no shared receive queues",
+                    "making one gave EOPNOTSUPP", index};
+    // Verbs promise no queue of that depth, and mlx5 has counted max_qp_wr in parts of a request.
+    if (what == KRP_MAKE_QP && refusal.value == ENOMEM &&
+        step.arg[KRP_ARG_N] > limits_[0][KRP_LIMIT_WRS] / 8)
+      return Breach{Verdict::note, "a queue pair near the advertised depth does not fit",
+                    "making it gave ENOMEM", index};
+  }
   if (refusal.code == KRP_CALL_MAP && krp_step_maps(&step) &&
       !must_map_whole(step, list_of(step.layout, program_.setup(target).chunk)))
     return std::nullopt;
@@ -196,7 +213,7 @@ TurnResult Model::take_turn(std::size_t first, std::size_t last, const Seen& see
 
   TurnResult result = judge_turn({program_, chain, seen, last, idle_receives_,
                                   limits_[0][KRP_LIMIT_SEED], limits_[0].can(KRP_CAN_IWARP)});
-  if (!result.breach && !result.is_last)
+  if (!result.is_last)
     // A request that moves no bytes says nothing about those that do.
     for (const Request& request : chain.requests)
       judgement_.cleared.insert(request.len != 0 ? request.traits : request.traits & kWithoutBytes);
@@ -236,10 +253,10 @@ Judgement Model::run() {
     }
     judgement_.slow |= find(*seen, KRP_SEEN_SILENCE) != nullptr;
     auto [breach, is_last] = take_turn(first, last, *seen);
-    if (is_last && !breach && !ends_as_meant(first, last))
+    if (is_last && (!breach || breach->verdict == Verdict::note) && !ends_as_meant(first, last))
       breach = Breach{Verdict::skip, "the device may refuse a step",
                       "the steps behind it were not tried", last};
-    if (breach) {
+    if (breach && !(breach->is_habit && judgement_.verdict == Verdict::note)) {
       const std::size_t step = std::min(breach->step, last);
       judgement_.verdict = breach->verdict;
       judgement_.rule = breach->rule;

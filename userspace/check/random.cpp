@@ -139,7 +139,7 @@ std::string Author::probe() {
       transfer(pick({'a', 'b'}), remote, has_read_ && !one_in(4));
     }
   }
-  if (can(KRP_CAN_ATOMIC) && one_in(3))
+  if (device_.why_no_atomics.empty() && one_in(3))
     text_ += fmt::format("/reg:z:len=64/{}:a:z:to=8", pick({"add", "cas"}));
   if (one_in(3))
     refusal();

@@ -29,6 +29,22 @@ std::string why_not_high(Runner& runner) {
   return run.result.failure.err == -EOPNOTSUPP ? judge(run).detail : "";
 }
 
+// A driver may advertise atomics, and yet refuse them or their right. Any other failure is for the
+// cases to show.
+void learn_atomics(Runner& runner, Device& device) {
+  const auto refusal = [&](const std::string& steps) -> std::string {
+    const Judgement judgement = judge(runner.ask(device.memory.options() + "probe=" + steps));
+    return judgement.verdict == Verdict::skip ? judgement.rule : "";
+  };
+  if (!device.limits.can(KRP_CAN_ATOMIC)) {
+    device.why_no_atomics = "the device advertises no atomics";
+    return;
+  }
+  device.why_no_atomics = refusal("reg:x:len=8:rights=la");
+  device.atomic_right = device.why_no_atomics.empty();
+  if (device.atomic_right) device.why_no_atomics = refusal("reg:a:len=8/reg:x:len=8/add:a:x");
+}
+
 // Returns the failure of a device on which no probe can even begin.
 std::optional<Result> learn(Runner& runner, Survey& survey) {
   const std::string options = fmt::format("probe=setup:inlines={}", KRP_PROBE_INLINE_MAX);
@@ -47,6 +63,8 @@ std::optional<Result> learn(Runner& runner, Survey& survey) {
   Device& device = survey.device;
   const Observations seen = observations_of(result);
   device.limits = common_limits(limits_in(seen, false), limits_in(seen, true));
+  device.kernel_target = limits_in(seen, true).can(KRP_CAN_KERNEL);
+  learn_atomics(runner, device);
   device.why_not_high = "a software device has no DMA addresses";
   if (!device.is_kernel())
     device.why_not_high = "it needs the kernel engine at both ends";
@@ -142,8 +160,10 @@ std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
   std::map<std::string, std::size_t> counts;
   for (const Result& result : survey.results) {
     if (result.judgement.verdict != Verdict::skip) continue;
-    groups[result.judgement.detail].insert(result.name.substr(0, result.name.find('/')));
-    counts[result.judgement.detail]++;
+    const Judgement& judgement = result.judgement;
+    const std::string& why = judgement.rule.empty() ? judgement.detail : judgement.rule;
+    groups[why].insert(result.name.substr(0, result.name.find('/')));
+    counts[why]++;
   }
   std::vector<std::string> lines;
   lines.reserve(groups.size());

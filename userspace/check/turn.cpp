@@ -56,13 +56,17 @@ class Judge {
                          bool by_traits = true) const;
   Breach breach(std::size_t index, const std::string& rule, const std::string& what,
                 bool by_traits) const;
+  void note(std::size_t index, const std::string& rule, const std::string& what,
+            bool is_habit = false);
+  void check_fence(std::size_t late, std::size_t early) const;
   Completions collect(krp_seen kind, const std::vector<std::size_t>& owners) const;
   bool failed(std::size_t index) const;
   bool succeeded(std::size_t index) const;
   bool is_loose(std::size_t index) const;
-  bool check_refusal();
+  void move_early_error();
+  void check_refusal();
   void check_status();
-  void check_success(std::size_t index) const;
+  void check_success(std::size_t index);
   void check_send(std::size_t index);
   void check_receive(std::size_t nth) const;
   void expect_bytes(Shadow& shadow, std::size_t index) const;
@@ -93,6 +97,25 @@ void Judge::fail(std::size_t index, const std::string& rule, const std::string& 
   throw breach(index, rule, what, by_traits);
 }
 
+void Judge::note(std::size_t index, const std::string& rule, const std::string& what,
+                 bool is_habit) {
+  if (lesser_ && (is_habit || !lesser_->is_habit)) return;
+  lesser_ = breach(index, rule, what, false);
+  lesser_->verdict = Verdict::note;
+  lesser_->is_habit = is_habit;
+}
+
+// Requests up to `early` have completed before `late`, which is ahead of them.
+void Judge::check_fence(std::size_t late, std::size_t early) const {
+  for (std::size_t i = late + 1; i <= early && fetches(requests_[late]); i++) {
+    if ((requests_[i].traits & bit(Trait::fenced)) == 0) continue;
+    Breach ignored = breach(i, "a request does not wait for the READ ahead of it",
+                            "has a fence, and completed first", false);
+    ignored.traits = bit(Trait::fenced);
+    throw Breach(ignored);
+  }
+}
+
 // One queue's completions by request. They must come once each, and in order.
 Completions Judge::collect(krp_seen kind, const std::vector<std::size_t>& owners) const {
   const std::string queue = kind == KRP_SEEN_SENT ? "send queue" : "receive queue";
@@ -106,6 +129,7 @@ Completions Judge::collect(krp_seen kind, const std::vector<std::size_t>& owners
              "completed a second time on the " + queue, false);
       if (latest && at < *latest) {
         const std::size_t other = owners[*latest];
+        if (kind == KRP_SEEN_SENT) check_fence(at, other);
         fail(owners[at],
              fmt::format("{} completions come out of order", one.code != 0 ? "flushed" : queue),
              fmt::format("completed after a {} that was posted behind it",
@@ -152,21 +176,37 @@ bool Judge::is_loose(std::size_t index) const {
   return turn_.iwarp || fetches(requests_[index]) || refused.fate <= Fate::key_operation;
 }
 
-// Finds the request that ends the connection. False if one that was tolerated went through.
-bool Judge::check_refusal() {
+// A driver may give an error to the oldest request that has no completion yet, and flush the rest
+// with the one that failed. This puts the error where it belongs, so that all else is still judged.
+void Judge::move_early_error() {
+  const auto is_error = [](const auto& sent) { return sent && sent->code != 0; };
+  const std::size_t first = std::ranges::find_if(sent_, is_error) - sent_.begin();
+  std::size_t wrong = first;
+  while (wrong < requests_.size() && requests_[wrong].fate == Fate::success &&
+         !requests_[wrong].signalled)
+    wrong++;
+  if (wrong == first || wrong == requests_.size() || requests_[wrong].fate == Fate::success) return;
+  const auto error = sent_[first];
+  auto& flush = sent_[wrong];
+  if (!error || error->code == KRP_WC_FLUSHED || !flush || flush->code != KRP_WC_FLUSHED) return;
+  note(first, "an error is given to an earlier, unsignalled request",
+       "completed with the status of a later one");
+  flush->code = error->code;
+  for (std::size_t i = first; i < wrong; i++) sent_[i].reset();
+}
+
+// Finds the request that ends the connection.
+void Judge::check_refusal() {
   for (stop_ = 0; stop_ < requests_.size(); stop_++) {
     const Request& request = requests_[stop_];
     if (request.fate == Fate::success || (request.fate == Fate::maybe && !failed(stop_))) continue;
     const auto& receive = receive_of_[stop_];
     const bool accepted = succeeded(stop_) || (receive && receive->code == 0);
-    if (!accepted || request.fate == Fate::maybe) return true;
-    lesser_ = breach(stop_, fmt::format("a request {} is accepted", request.why),
-                     "had to be refused, and succeeded", false);
-    if (!request.tolerated) throw Breach(*lesser_);
-    lesser_->verdict = Verdict::note;
-    return false;
+    if (!accepted || request.fate == Fate::maybe) return;
+    const std::string rule = fmt::format("a request {} is accepted", request.why);
+    if (!request.tolerated) fail(stop_, rule, "had to be refused, and succeeded", false);
+    note(stop_, rule, "had to be refused, and succeeded");
   }
-  return true;
 }
 
 void Judge::check_status() {
@@ -177,7 +217,10 @@ void Judge::check_status() {
   if (!sent && request.fate != Fate::maybe && (local || !turn_.iwarp))
     fail(stop_, "a failed request has no completion", "was refused in silence", false);
   if (!sent || request.lax || turn_.chain.drains || turn_.chain.unordered) return;
-  if (!status_fits(request.fate, sent->code, turn_.iwarp)) {
+  if (request.fate == Fate::key_operation && sent->code == KRP_WC_GENERAL) {
+    note(stop_, "a failed key operation is only a general error",
+         fmt::format("{} completed with {}", request.why, status_name(sent->code)));
+  } else if (!status_fits(request.fate, sent->code, turn_.iwarp)) {
     lesser_ =
         breach(stop_,
                fmt::format("a {} error is reported as {}", local ? "local" : "remote",
@@ -186,14 +229,14 @@ void Judge::check_status() {
   }
   const auto& receive = receive_of_[stop_];
   if (request.fate == Fate::too_long && receive && receive->code == KRP_WC_FLUSHED) {
-    lesser_ = breach(stop_, "a receive that is too short is only flushed",
-                     "left no length error at its receive", false);
-    if (turn_.iwarp) lesser_->verdict = Verdict::note;
+    const char* rule = "a receive that is too short is only flushed";
+    if (turn_.iwarp) return note(stop_, rule, "left no length error at its receive");
+    lesser_ = breach(stop_, rule, "left no length error at its receive", false);
   }
 }
 
 // The kernel's opcodes for REG_MR have moved between releases, and no consumer reads them.
-void Judge::check_success(std::size_t index) const {
+void Judge::check_success(std::size_t index) {
   const Request& request = requests_[index];
   const krp_observation sent = sent_[index].value_or(krp_observation{});
   if (!request.signalled)
@@ -203,8 +246,10 @@ void Judge::check_success(std::size_t index) const {
     fail(index, fmt::format("a {} completes with the wrong opcode", name_of(request.opcode)),
          fmt::format("completed with opcode {}", opcode), false);
   }
-  if (request.opcode == kRead && sent.len != request.len)
+  if (request.opcode != kRead || sent.len == request.len) return;
+  if (sent.len != 0)
     fail(index, "a completion has the wrong length", fmt::format("completed with {}", sent.len));
+  note(index, "a READ's completion has no length", "completed with a byte_len of 0", true);
 }
 
 void Judge::check_send(std::size_t index) {
@@ -217,13 +262,9 @@ void Judge::check_send(std::size_t index) {
     return;
   }
   const auto opcode = sent->value & KRP_WC_OPCODE;
-  if (sent->code != 0 && opcode != 0 && opcode != request.opcode && request.opcode < kInvalidate &&
-      !lesser_) {
-    lesser_ =
-        breach(index, "an error completion has a misleading opcode",
-               fmt::format("failed with opcode {}, which only wr_id can correct", opcode), false);
-    lesser_->verdict = Verdict::note;
-  }
+  if (sent->code != 0 && opcode != 0 && opcode != request.opcode && request.opcode < kInvalidate)
+    note(index, "an error completion has a misleading opcode",
+         fmt::format("failed with opcode {}, which only wr_id can correct", opcode), true);
   const bool marker = turn_.chain.drains && index + 1 == requests_.size();
   if (index > stop_ || marker) {
     if (sent->code != KRP_WC_FLUSHED && (marker || !turn_.iwarp))
@@ -260,9 +301,11 @@ void Judge::check_receive(std::size_t nth) const {
            "a receive completed with " + status_name(got->code));
   } else if (index >= requests_.size() || (index > stop_ && !is_loose(index))) {
     fail(index, "a request in the error state is not flushed", "had a receive succeed", false);
-  } else if (got->len != requests_[index].len) {
+  } else if (got->len != requests_[index].len &&
+             !(turn_.iwarp && requests_[index].opcode == kWrite)) {
+    // On iWARP a WRITE's immediate data is a message of its own, with a length of its own.
     fail(index, "a completion has the wrong length", fmt::format("was received as {}", got->len));
-  } else if (got->value != requests_[index].receive_value) {
+  } else if (got->value != requests_[index].receive_value && !requests_[index].tolerated) {
     fail(index, "a receive has the wrong opcode, flags, immediate data or invalidated key",
          fmt::format("was received with {:#x} in place of {:#x}", got->value,
                      requests_[index].receive_value));
@@ -367,7 +410,8 @@ TurnResult Judge::run() {
   receive_of_.resize(count + 1);
   for (std::size_t i = 0; i < receivers_.size(); i++) receive_of_[receivers_[i]] = received_[i];
 
-  if (!check_refusal()) return {lesser_, true};
+  move_early_error();
+  check_refusal();
   if (stop_ < count) check_status();
   for (std::size_t i = 0; i < count; i++) check_send(i);
   for (std::size_t i = 0; i < receivers_.size(); i++) check_receive(i);

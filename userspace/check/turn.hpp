@@ -13,6 +13,7 @@ struct Breach {
   std::string detail;
   std::size_t step = 0;
   Traits traits = 0;
+  bool is_habit = false;  // a note that shows in many cases, and so gives way to any other
 };
 
 struct Turn {

@@ -9,6 +9,13 @@
 namespace krping::check {
 namespace {
 
+constexpr const char* kNoLocalWrite = "that writes to a region without local write";
+
+// One right guards a READ's sink and a receive, so a fault in it has the same words for both.
+std::string whose(const char* side, std::string_view wrong) {
+  return wrong == kNoLocalWrite ? kNoLocalWrite : fmt::format("whose {} has {}", side, wrong);
+}
+
 constexpr std::uint64_t k2G = std::uint64_t{1} << 31;
 
 Opcode opcode_of(const krp_probe_step& step) {
@@ -106,7 +113,8 @@ Request Verbs::begin(const Chain& chain, std::size_t step, Opcode opcode) {
       bit(Trait::send, opcode == kSend) | bit(Trait::atomic, opcode == kSwap || opcode == kAdd) |
       bit(Trait::reg, opcode == kRegister) | bit(Trait::inv, opcode == kInvalidate) |
       bit(Trait::quiet, !request.signalled) | bit(Trait::fenced, request.fenced) |
-      bit(Trait::inlined, request.inlined) | bit(Trait::immediate, arg[KRP_ARG_IMM] != 0) |
+      bit(Trait::solicited, arg[KRP_ARG_SOLICIT] != 0) | bit(Trait::inlined, request.inlined) |
+      bit(Trait::immediate, arg[KRP_ARG_IMM] != 0) |
       bit(Trait::behind_read, behind_read && opcode != kRead) |
       bit(Trait::chained, !chain.requests.empty()) | bit(Trait::deep, chain.requests.size() > 16) |
       bit(Trait::late, ++requests_ >= 256) | bit(Trait::polling, setup.poll != 0) |
@@ -139,6 +147,8 @@ void Verbs::add_registration(Chain& chain, std::size_t index, std::uint32_t mapp
   if (foreign) refuse(request, Fate::key_operation, "that registers another PD's region");
   if (was_valid) refuse(request, Fate::key_operation, "that registers a valid region again");
   request.wrong_here = foreign || was_valid;
+  if ((region.rights & KRP_RIGHT_ATOMIC) != 0 && limits_.at(target).can(KRP_CAN_ATOMIC))
+    request.optional = "the atomic right";
   chain.requests.push_back(request);
 }
 
@@ -152,8 +162,9 @@ void Verbs::invalidate(Request& request, unsigned int index, std::uint64_t age, 
   } else if (!region.valid) {
     refuse(request, Fate::maybe, verb + " an invalid region");
   } else if (age != 0) {
-    // iWARP's verbs let a device go by the index alone.
-    request.tolerated = request.fate == Fate::success && limits_[0].can(KRP_CAN_IWARP);
+    // iWARP's verbs let a device go by the index alone. LOCAL_INV does so on other adapters too.
+    request.tolerated = request.fate == Fate::success &&
+                        (by == Fate::key_operation || limits_[0].can(KRP_CAN_IWARP));
     refuse(request, by, verb + " a key with the wrong key byte");
   } else if (by == Fate::receiver && (region.rights & ~KRP_RIGHT_LOCAL_WRITE) == 0) {
     refuse(request, Fate::maybe, verb + " a region without remote rights");
@@ -181,7 +192,7 @@ Verbs::Access Verbs::access(Request& request, unsigned int index, krp_probe_rang
   const long long end = range.offset + range.len;
   request.traits |= traits_of(layout, target) | bit(Trait::reused, region.registrations > 1) |
                     bit(Trait::partial, region.len < layout.len) |
-                    bit(Trait::least_rights, region.rights != KRP_PROBE_RIGHTS) |
+                    bit(Trait::least_rights, (~region.rights & KRP_PROBE_USUAL_RIGHTS) != 0) |
                     bit(Trait::pages, layout.at % layout.page + end > layout.page) |
                     bit(Trait::unaligned, (layout.at + layout.skip + range.offset) % 8 != 0);
   Access result;
@@ -189,8 +200,9 @@ Verbs::Access Verbs::access(Request& request, unsigned int index, krp_probe_rang
                  : (layout.flags & KRP_LAYOUT_FOREIGN) != 0 ? "another PD's key"
                  : !region.valid                            ? "an invalidated key"
                  : age != 0                                 ? "the wrong key byte"
-                 : (region.rights & right) != right         ? "a key that lacks the right"
-                                                            : nullptr;
+                 : (region.rights & right) == right         ? nullptr
+                 : right == KRP_RIGHT_LOCAL_WRITE           ? kNoLocalWrite
+                                                            : "a key that lacks the right";
   result.key_is_good = result.wrong == nullptr;
   if (!result.key_is_good) return result;
   if (range.offset < 0) result.wrong = "a range that starts before its region";
@@ -226,7 +238,7 @@ Verbs::Access Verbs::local_access(Request& request, const krp_probe_series& seri
     all.key_is_good |= one.key_is_good;
     if (one.wrong) {
       refuse(request, range.len == 0 || request.inlined ? Fate::maybe : Fate::sender,
-             fmt::format("whose local side has {}", one.wrong));
+             whose("local side", one.wrong));
       request.racy |= request.inlined;
     }
     Region& region = regions_.at(index);
@@ -256,8 +268,7 @@ Verbs::Access Verbs::receive_access(Request& request, const krp_probe_series& se
     left -= range.len;
     const Access used = access(request, step.remote, range, age, KRP_RIGHT_LOCAL_WRITE);
     append(all.allowed, used.allowed);
-    if (used.wrong && range.len != 0)
-      refuse(request, Fate::receiver, fmt::format("whose receive has {}", used.wrong));
+    if (used.wrong && range.len != 0) refuse(request, Fate::receiver, whose("receive", used.wrong));
   }
   if (left != 0) refuse(request, Fate::too_long, "that is longer than its receive");
   request.traits |= bit(Trait::receive_sges, series.sges > 1);
@@ -280,7 +291,7 @@ Verbs::Access Verbs::remote_access(Request& request, krp_probe_range range) {
   }
   if (result.wrong) {
     refuse(request, range.len == 0 ? Fate::maybe : Fate::responder,
-           fmt::format("whose remote side has {}", result.wrong));
+           whose("remote side", result.wrong));
   }
   return result;
 }
@@ -296,6 +307,9 @@ void Verbs::add_transfer(Chain& chain, std::size_t index, std::uint32_t nth) {
 
   Request request = begin(chain, index, opcode_of(step));
   request.len = local.len;
+  if (krp_step_is_atomic(&step)) request.optional = "atomics";
+  if (step.arg[KRP_ARG_IMM] != 0 && limits_[0].can(KRP_CAN_IWARP))
+    request.optional = "immediate data";
   request.operand = step.arg[KRP_ARG_VALUE];
   request.miss = step.arg[KRP_ARG_MISS];
   const std::array ends{address(step.region, local.offset), address(step.remote, remote.offset)};

@@ -45,6 +45,8 @@ struct Request {
   Fate fate = Fate::success;
   std::string why;         // completes "a WRITE ..."
   bool tolerated = false;  // to accept it all the same is only a note
+  // It needs this feature, which a driver may lack whatever it advertises.
+  const char* optional = nullptr;
   // A driver can see these without the peer, and so may refuse the post.
   bool wrong_here = false;
   bool wrong_receive = false;

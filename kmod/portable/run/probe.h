@@ -70,6 +70,7 @@ struct krp_probe_wc {
 struct krp_probe_region {
 	struct krp_probe_layout layout;
 	u64 addr;
+	u64 local_addr;		/* for our own SGEs; the same but for KRP_QUIRK_LOCAL_IOVA_FIXED */
 	u32 len;		/* as far as it was mapped */
 	u32 lkey;
 	u32 rkey;
@@ -96,10 +97,11 @@ struct krp_probe_ops {
 	void (*destroy)(struct krp_probe *probe);
 
 	/*
-	 * Gives a region its new layout, address, length and next key. Fills in
+	 * Gives a region its new layout, addresses, length and next key. Fills in
 	 * @seen as KRP_SEEN_MAPPED, or only its code if a verb refuses.
 	 */
 	int (*map)(struct krp_probe *probe, u32 region, u32 rights, struct krp_observation *seen);
+	/* Gives a region its next key, for the same memory. */
 	int (*renew)(struct krp_probe *probe, u32 region);
 	int (*release)(struct krp_probe *probe, u32 region);
 	/* Sets *@posted if it stops short. */

@@ -274,7 +274,7 @@ static int map(struct krp_probe *probe, const struct krp_probe_command *command)
 static int change_key(struct krp_probe *probe, const struct krp_probe_command *command)
 {
 	struct krp_probe_region *region = &probe->region[command->region];
-	int ret = 0;
+	int ret;
 
 	if (!region->exists)
 		return krp_explain_protocol(probe->end, "a command for a region that has no key");
@@ -288,12 +288,14 @@ static int change_key(struct krp_probe *probe, const struct krp_probe_command *c
 		return krp_probe_cannot(probe, "has no keys that a request can change");
 	if (command->order == KRP_ORDER_RENEW) {
 		ret = probe->ops->renew(probe, command->region);
-		queue_registration(probe, command);
-	} else {
-		krp_probe_queue(probe, KRP_PROBE_INV)->key =
-			krp_key_aged(region->rkey, command->age);
+		if (!ret)
+			queue_registration(probe, command);
+		return krp_probe_called(probe, KRP_CALL_MAP, ret, 0);
 	}
-	return ret;
+	if (probe->end->first.caps.quirks & KRP_QUIRK_NO_LOCAL_INV)
+		return krp_probe_cannot(probe, "has no LOCAL_INV");
+	krp_probe_queue(probe, KRP_PROBE_INV)->key = krp_key_aged(region->rkey, command->age);
+	return 0;
 }
 
 static int receive(struct krp_probe *probe, const struct krp_probe_command *command)
@@ -316,10 +318,12 @@ static int settle(struct krp_probe *probe, const struct krp_probe_command *comma
 {
 	int ret = 0;
 
-	if (command->order != KRP_ORDER_SETTLE) {
-		probe->ended = true;
+	probe->ended |= command->order != KRP_ORDER_SETTLE;
+	/* After an error a driver may be closing by itself, and refuse. It must still flush. */
+	if (command->order == KRP_ORDER_ABORT)
+		probe->ops->to_error(probe);
+	if (command->order == KRP_ORDER_DRAIN)
 		ret = krp_probe_called(probe, KRP_CALL_MODIFY, probe->ops->to_error(probe), 0);
-	}
 	if (!ret && command->order == KRP_ORDER_DRAIN && !(probe->setup.flags & KRP_SETUP_SRQ))
 		ret = receive(probe, command);
 	ret = ret ?: krp_probe_wait(probe, true);

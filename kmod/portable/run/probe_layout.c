@@ -113,7 +113,7 @@ struct krp_probe_series krp_step_series(const struct krp_probe_step *step, bool 
 		.back = remote || arg[KRP_ARG_BACK],
 	};
 
-	if (step->verb == KRP_DO_ADD || step->verb == KRP_DO_CAS)
+	if (krp_step_is_atomic(step))
 		series.len = sizeof(u64);
 	else if (remote && krp_step_has(step, KRP_ARG_ROOM))
 		series.len = arg[KRP_ARG_ROOM];

@@ -71,7 +71,7 @@ static const struct arg {
 	[KRP_ARG_SEG] = { "seg", NUMBER, DO(REG), 1, BYTES_MAX },
 	[KRP_ARG_HOLE] = { "hole", NUMBER, DO(REG), 0, BYTES_MAX },
 	[KRP_ARG_SKIP] = { "skip", NUMBER, DO(REG), 0, KRP_PROBE_CHUNK_MAX },
-	[KRP_ARG_RIGHTS] = { "rights", RIGHTS, DO(REG), .preset = KRP_PROBE_RIGHTS },
+	[KRP_ARG_RIGHTS] = { "rights", RIGHTS, DO(REG), .preset = KRP_PROBE_USUAL_RIGHTS },
 	[KRP_ARG_GAPS] = { "gaps", WORD, DO(REG) },
 	[KRP_ARG_FOREIGN] = { "foreign", WORD, DO(REG) },
 	[KRP_ARG_MISPOST] = { "mispost", WORD, DO(REG) },

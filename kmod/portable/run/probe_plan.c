@@ -28,7 +28,7 @@ struct planner {
 	/* Of this turn. */
 	u32 busy;		/* regions that its requests use */
 	u32 requests[2];
-	bool writes;
+	bool writes;		/* with no SEND behind them */
 };
 
 #define bad(p, ...) ({								\
@@ -141,12 +141,25 @@ static int use(struct planner *p, u32 region, bool tampers)
 	return 0;
 }
 
+static bool is_target_of_atomics(const struct krp_probe_program *program, u32 region)
+{
+	u32 i;
+
+	for (i = 0; i < program->steps; i++)
+		if (krp_step_is_atomic(&program->step[i]) && program->step[i].remote == region)
+			return true;
+	return false;
+}
+
 static int plan_key(struct planner *p)
 {
-	const struct krp_probe_step *step = p->step;
+	struct krp_probe_step *step = p->step;
 	u64 rights = step->arg[KRP_ARG_RIGHTS];
 	int ret;
 
+	/* Some firmware refuses the atomic right, so only a region that needs it asks for it. */
+	if (!krp_step_has(step, KRP_ARG_RIGHTS) && is_target_of_atomics(p->program, step->region))
+		step->arg[KRP_ARG_RIGHTS] |= KRP_RIGHT_ATOMIC;
 	if ((rights & (KRP_RIGHT_REMOTE_WRITE | KRP_RIGHT_ATOMIC)) &&
 	    !(rights & KRP_RIGHT_LOCAL_WRITE))
 		return bad(p, "the rights w and a need l");
@@ -214,7 +227,8 @@ static int plan_transfer(struct planner *p)
 		p->busy |= BIT(arg[KRP_ARG_AND]);
 	}
 	p->busy |= BIT(step->region);
-	p->writes |= step->verb == KRP_DO_WRITE;
+	if (step->verb == KRP_DO_WRITE || step->verb == KRP_DO_SEND)
+		p->writes = step->verb == KRP_DO_WRITE;
 	p->requests[0] += arg[KRP_ARG_N];
 	p->requests[1] += krp_step_needs_receive(step) ? arg[KRP_ARG_N] : 0;
 	raise_to(&setup[0].sges, arg[KRP_ARG_SGES]);

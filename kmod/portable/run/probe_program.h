@@ -20,6 +20,7 @@
 
 #define KRP_RIGHT_ATOMIC	0x08
 #define KRP_PROBE_RIGHTS	0x0f
+#define KRP_PROBE_USUAL_RIGHTS	(KRP_PROBE_RIGHTS & ~KRP_RIGHT_ATOMIC)
 
 enum krp_verb {
 	KRP_DO_SETUP,
@@ -119,6 +120,11 @@ static inline bool krp_step_has(const struct krp_probe_step *step, enum krp_arg 
 static inline bool krp_step_transfers(const struct krp_probe_step *step)
 {
 	return step->verb >= KRP_DO_WRITE && step->verb <= KRP_DO_CAS;
+}
+
+static inline bool krp_step_is_atomic(const struct krp_probe_step *step)
+{
+	return step->verb == KRP_DO_ADD || step->verb == KRP_DO_CAS;
 }
 
 /* Whether it gives its region new memory. */

@@ -52,7 +52,8 @@ int krp_probe_receive(struct krp_probe *probe, const struct krp_probe_region *re
 		for (k = 0; region && k < series->sges; k++) {
 			struct krp_probe_range range = krp_series_sge(series, i, k);
 
-			sge[k] = (struct krp_probe_sge){ region->addr + range.offset, range.len,
+			sge[k] = (struct krp_probe_sge){ region->local_addr + range.offset,
+							 range.len,
 							 krp_key_aged(region->lkey, age) };
 		}
 	}
@@ -147,11 +148,13 @@ int krp_probe_wait(struct krp_probe *probe, bool receives)
 
 		if (!is_due(probe, receives))
 			break;
-		/* After an error iWARP may leave it to the consumer to close, and flush. */
+		/*
+		 * After an error iWARP may leave it to the consumer to close, and flush. A driver
+		 * that is closing by itself may refuse, as cxgb4 does, and must still flush.
+		 */
 		if (hang_up && probe->ended) {
 			hang_up = false;
-			ret = krp_probe_called(probe, KRP_CALL_MODIFY,
-					       probe->ops->to_error(probe), 0);
+			probe->ops->to_error(probe);
 		} else if (some) {
 			since = now;
 			ret = krp_tick(end);

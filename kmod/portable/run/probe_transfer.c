@@ -28,21 +28,14 @@ static enum krp_probe_opcode opcode_of(const struct krp_probe_step *step)
 	}
 }
 
-static bool is_atomic(const struct transfer *t)
-{
-	return t->opcode == KRP_PROBE_ADD || t->opcode == KRP_PROBE_CAS;
-}
-
 static const char *lacking(const struct transfer *t)
 {
 	const struct krp_probe *probe = t->probe;
 	const u64 *arg = t->step->arg;
 	u32 longest = krp_series_request(&t->here, t->here.count - 1).len;
 
-	if (is_atomic(t) && !krp_probe_can(probe, probe->their_can & KRP_CAN_ATOMIC))
+	if (krp_step_is_atomic(t->step) && !krp_probe_can(probe, probe->their_can & KRP_CAN_ATOMIC))
 		return "has no atomics, or its peer has none";
-	if (arg[KRP_ARG_IMM] && krp_probe_can(probe, KRP_CAN_IWARP))
-		return "has no immediate data";
 	if (t->opcode == KRP_PROBE_READ_INV && !krp_probe_can(probe, KRP_CAN_READ_INV))
 		return "has no READ with invalidate";
 	if (t->step->verb == KRP_DO_READ && t->here.sges > probe->limit[KRP_LIMIT_READ_SGES])
@@ -90,7 +83,7 @@ static void add_sges(const struct transfer *t, struct krp_probe_wr *wr, u32 inde
 		const struct krp_probe_region *region = t->local[wr->sges % 2];
 		struct krp_probe_sge *sge = &wr->sge[wr->sges];
 
-		sge->addr = region->addr + range.offset;
+		sge->addr = region->local_addr + range.offset;
 		sge->length = range.len;
 		sge->lkey = krp_key_aged(region->lkey, t->step->arg[KRP_ARG_LAGE]);
 		if (wr->flags & KRP_PROBE_INLINE) {
@@ -131,7 +124,7 @@ static void queue(const struct transfer *t, u32 index)
 	wr->rkey = krp_key_aged(t->remote->rkey, arg[KRP_ARG_AGE]);
 	add_sges(t, wr, index);
 
-	if (is_atomic(t))
+	if (krp_step_is_atomic(t->step))
 		add_operands(t, wr, offset);
 	else if (t->opcode == KRP_PROBE_READ_INV)
 		wr->key = wr->sge->lkey;
@@ -182,7 +175,7 @@ int krp_probe_transfer(struct krp_probe *probe, const struct krp_probe_step *ste
 		return krp_probe_cannot(probe, lacking(&t));
 	/* Whatever else is wrong, the device must have no reason to refuse the global key. */
 	if ((t.remote->layout.flags & KRP_LAYOUT_GLOBAL) &&
-	    (is_atomic(&t) || t.there.len < t.here.len))
+	    (krp_step_is_atomic(step) || t.there.len < t.here.len))
 		return krp_probe_cannot(probe, "uses the global key only for what is to succeed");
 
 	for (i = 0; i < t.here.count; i++)

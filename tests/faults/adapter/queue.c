@@ -114,7 +114,7 @@ int kf_adapter_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr)
 	return 0;
 }
 
-/* Returns an errno to fail with, or 0. */
+/* Returns an errno to report, or 0. A terminating driver refuses, but flushes by itself. */
 int kf_adapter_modify_qp(struct ib_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	struct kf_queue *queue;

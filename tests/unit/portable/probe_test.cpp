@@ -122,6 +122,7 @@ class ProbeRun {
     const krp_probe_layout& layout = region.layout;
     const bool raw = krp_layout_is_raw(&layout);
     region.addr = raw ? kBusAddress + layout.base + layout.at : krp_layout_iova(&layout);
+    region.local_addr = region.addr;
     region.rkey = layout.flags == KRP_LAYOUT_GLOBAL ? kGlobalKey : kLocalDmaKey;
     region.lkey = region.rkey = raw ? region.rkey : (index + 1) << 16;
     seen->len = layout.len;

@@ -84,6 +84,14 @@ class Script {
     step_++;
     return *this;
   }
+  // What the first receive of the last turn must report.
+  u64 first_receive() const {
+    Verbs verbs(program_, limits_in(seen_, false), limits_in(seen_, true));
+    Chain chain;
+    for (std::size_t i = 0; i < program_.steps().size(); i++)
+      verbs.add(chain, i, program_.steps()[i].layout.len);
+    return std::ranges::find_if(chain.requests, &Request::has_receive)->receive_value;
+  }
   Judgement judged() { return judge(program_, turn().seen_); }
   std::string verdict() {
     const Judgement judgement = judged();
@@ -217,6 +225,74 @@ TEST(Model, LetsAPostRefuseOnlyWhatIsWrongAtThatEnd) {
   EXPECT_THAT(refused("send:a:x:lage=1", 0, EINVAL, KRP_CALL_POST_RECV), not_taken);
 }
 
+TEST(Model, SkipsWhatADriverAdvertisesAndDoesNotTake) {
+  const auto refused = [](const std::string& step, u64 err, u64 can = kRoce) {
+    return Script(kBoth + step, can)
+        .add({.kind = KRP_SEEN_ERRNO, .code = KRP_CALL_POST_SEND, .value = err})
+        .verdict();
+  };
+  const auto no_atomics = HasSubstr("skip the driver does not take atomics");
+  EXPECT_THAT(refused("add:a:x", EOPNOTSUPP), no_atomics);
+  EXPECT_THAT(refused("add:a:x:to=4", EOPNOTSUPP), no_atomics);
+  EXPECT_THAT(refused("write:a:x:imm", EINVAL, kIwarp), HasSubstr("skip"));
+  EXPECT_THAT(refused("write:a:x:imm", EINVAL), HasSubstr("fail"));
+}
+
+TEST(Model, OnlyNotesTheHarmlessHabitsOfAdapters) {
+  EXPECT_THAT(Script(kBoth + "inv:a:age=1").sent(0, kInvalidate).verdict(), HasSubstr("note "));
+  EXPECT_THAT(Script(kBoth + "inv:a:age=1").sent(0, 0, KRP_WC_GENERAL).verdict(),
+              HasSubstr("note a failed key operation is only a general error"));
+  EXPECT_THAT(Script(kBoth + "write:a:x:len=0:quiet+write:a:x:len=8:age=1")
+                  .sent(0, 0, 10)
+                  .sent(1, 0, 5)
+                  .sent(2, 0, 5)
+                  .received(5)
+                  .verdict(),
+              HasSubstr("note an error is given to an earlier, unsignalled request"));
+}
+
+TEST(Model, JudgesTheDataOfAReadThatHasNoLength) {
+  Script script(kBoth + "read:a:x:len=64");
+  script.sent(0, kRead);
+  EXPECT_THAT(Script(script).verdict(), HasSubstr("fail data is wrong"));
+  std::memcpy(script.at(0, 0), script.at(1, 0), 64);
+  EXPECT_THAT(script.verdict(), HasSubstr("note a READ's completion has no length"));
+}
+
+TEST(Model, BlamesTheFenceWhenAFencedRequestOvertakesARead) {
+  const Judgement judgement =
+      Script(kBoth + "read:a:x:len=0+read:a:x:len=0:fence").sent(1, kRead).sent(0, kRead).judged();
+  EXPECT_EQ(judgement.rule, "a request does not wait for the READ ahead of it");
+  EXPECT_EQ(judgement.traits, bit(Trait::fenced));
+}
+
+TEST(Model, JudgesAWriteWithImmediateDataOnIwarp) {
+  const auto with = [](u64 flip) {
+    Script script(kBoth + "write:a:x:len=64:imm", kIwarp);
+    script.write(0, 0, 64).sent(0, kWrite).sent(1, kSend);
+    script.add({KRP_SEEN_RECEIVED, 1, 0, 0, 0, 8, 1, script.first_receive() ^ flip});
+    return script.add({KRP_SEEN_RECEIVED, 1, 0, 0, 1, 8, 1, kReceive}).verdict();
+  };
+  EXPECT_EQ(with(0), "pass ");
+  EXPECT_THAT(with(1ULL << 40), HasSubstr("fail a receive has the wrong"));
+}
+
+// cxgb4 has a path of its own for a chain of exactly these two.
+TEST(Model, PutsNothingBehindAWriteAndItsSend) {
+  Script script(kBoth + "write:a:x:len=64:quiet+send:a:x:len=16:to=4K");
+  script.write(0, 0, 64).write(0, 4096, 16).sent(1, kSend).received(0, 16);
+  EXPECT_EQ(script.verdict(), "pass ");
+}
+
+TEST(ProbeLanguage, AsksForTheAtomicRightOnlyWhereItIsUsed) {
+  const Program program = Program::parse(kBoth + "reg:y:len=8/add:a:y").value();  // NOLINT
+  const auto is_atomic = [&](int step) {
+    return (program.steps()[step].arg[KRP_ARG_RIGHTS] & KRP_RIGHT_ATOMIC) != 0;
+  };
+  EXPECT_FALSE(is_atomic(0) || is_atomic(1));
+  EXPECT_TRUE(is_atomic(2));
+}
+
 RC_GTEST_PROP(Model, SurvivesWhateverATargetReports, ()) {
   Script script(kBoth + *rc::gen::element<std::string>("send:a:x:n=3+read:a:x", "add:a:x+drain",
                                                        "write:a:x:to=-1", "inv:x", "recv:x/drain"));
@@ -282,6 +358,9 @@ Device any_device() {
   for (std::uint64_t& limit : device.limits.value)
     limit = *rc::gen::element<u64>(4, 6, 30, 128, 511, 65536, 1U << 31);
   device.limits.value[KRP_LIMIT_CAN] = within(0, 255);
+  device.atomic_right = device.limits.can(KRP_CAN_ATOMIC);
+  device.why_no_atomics = device.atomic_right ? "" : "none";
+  device.kernel_target = device.is_kernel();
   device.limits.value[KRP_LIMIT_INLINE] = *rc::gen::element(0, 16, 1024);
   device.huge_pages = {2 << 20, 500, *rc::gen::element<u64>(0, 16, 500)};
   if (!device.is_kernel())
@@ -436,6 +515,11 @@ TEST(Junit, KeepsAPeersTextAsText) {
 
 TEST(KernelLog, AWarningFailsACaseButAnErrorCompletionDoesNot) {
   EXPECT_TRUE(is_complaint("WARNING: CPU: 0 PID: 7 at rxe_mr.c:88"));
+  EXPECT_TRUE(is_complaint("arm-smmu-v3 arm-smmu-v3.0.auto: event 0x10 received:"));
+  EXPECT_TRUE(is_complaint("arm-smmu 5000000.iommu: Unhandled context fault: fsr=0x402, iova=0x0"));
+  EXPECT_TRUE(
+      is_complaint("Unable to handle kernel NULL pointer dereference at virtual address 8"));
+  EXPECT_FALSE(is_complaint("arm-smmu-v3 arm-smmu-v3.0.auto: allocated 32768 entries for evtq"));
   EXPECT_FALSE(is_complaint("rxe0: qp#59 make_send_cqe: non-flush error status = 10"));
   Judgement judgement;
   add_complaint(judgement, "BUG: KASAN");

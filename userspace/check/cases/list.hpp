@@ -41,8 +41,14 @@ class List {
   std::string needs_kernel() const {
     return unless(device.is_kernel(), "it needs the kernel engine at both ends");
   }
-  std::string needs_atomics() const {
-    return unless(device.limits.can(KRP_CAN_ATOMIC), "the device advertises no atomics");
+  std::string needs_atomics() const { return device.why_no_atomics; }
+  // No attribute tells whether an iWARP adapter has it, and a peer without it hangs up.
+  std::string needs_immediate() const {
+    return unless(device.loopback || !device.limits.can(KRP_CAN_IWARP),
+                  "on iWARP, immediate data is tried only by loopback");
+  }
+  std::string needs_dangerous() const {
+    return unless(device.dangerous, "it harms a stock driver, and needs --dangerous");
   }
   std::string needs(std::uint64_t what, const std::string& words) const {
     return device.is_kernel() ? unless(device.limits.can(what), "the device advertises no " + words)

@@ -16,16 +16,17 @@ void add_rights(List& list) {
                fmt::format("reg:a:len=8K:rights={}/reg:x:len=8K:rights={}/{}", ours, theirs, steps),
                why_not);
   };
+  const bool atomic = list.device.atomic_right;
   list.probe(
       "protection/rights/least",
       fmt::format("reg:a:len=8K:rights=none/reg:b:len=8K:rights={}/reg:x:len=8K:rights=lw"
                   "/reg:y:len=8K:rights=r/reg:z:len=8K:rights=l/write:a:x/read:b:y/send:a:z{}",
                   list.device.limits.can(KRP_CAN_IWARP) ? "lw" : "l",
                   list.needs_atomics().empty() ? "/reg:w:len=8:rights=la/add:b:w" : ""));
-  without("write", "lw", "lra", "read:a:x/write:a:x");
+  without("write", "lw", atomic ? "lra" : "lr", "read:a:x/write:a:x");
   without("write-to-local", "lw", "l", "write:a:x:len=64");
   without("write-to-read-only", "lw", "r", "write:a:x:len=64");
-  without("read", "lw", "lwa", "write:a:x/read:a:x");
+  without("read", "lw", atomic ? "lwa" : "lw", "write:a:x/read:a:x");
   without("read-from-local", "lw", "l", "read:a:x:len=64");
   without("atomic", "lw", "lwr", "write:a:x/add:a:x", list.needs_atomics());
   without("read-sink", "r", "lwr", "write:a:x/read:a:x:lax");
@@ -96,6 +97,10 @@ void add_stale_keys(List& list) {
   stale("previous/source", "inv:a+reg:a/write:a:x:lage=1:lax");
   stale("previous/invalidate", "inv:a+reg:a/inv:a:age=1:lax");
   stale("previous/rights", "inv:x/reg:x:rights=r/read:a:x/write:a:x");
+  // A userspace client can post this at a kernel that cannot.
+  list.probe("keys/previous/atomic-right",
+             "reg:a:len=8/reg:x:len=8/add:a:x/inv:x/reg:x:rights=lwr/add:a:x",
+             list.device.kernel_target ? list.needs_atomics() : list.needs_kernel());
   stale("previous/length", "inv:x/reg:x:len=5000/write:a:x/write:a:x:len=5001");
   stale("previous/remote-invalidate", "reg:y:len=64/inv:x/reg:x/send:a:y:inv=x:age=1");
   stale("top-bit/remote", "write:a:x:age=128");

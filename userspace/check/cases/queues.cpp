@@ -12,7 +12,10 @@ void add_limits(List& list) {
         fmt::format("make:what={}:n={}", what, list.most(limit, cap)),
         unless(list.device.limits[limit] != 0, "the device advertises no shared receive queues"));
   };
-  make("cq", KRP_LIMIT_CQES, 65536);
+  make("cq", KRP_LIMIT_CQES, 32768);
+  // irdma and bnxt_re then ask the page allocator for more than it has in one piece, and it warns.
+  list.probe("limits/large-cq", fmt::format("make:what=cq:n={}", list.most(KRP_LIMIT_CQES, 65536)),
+             list.needs_dangerous());
   make("qp", KRP_LIMIT_WRS, 32768);
   make("srq", KRP_LIMIT_SRQ_WRS, 32768);
   list.probe("limits/mrs", fmt::format("make:what=mrs:n={}", list.most(KRP_LIMIT_MRS, 2048) / 2),
@@ -38,6 +41,13 @@ void add_queues(List& list) {
   list.probe("order/fence", both +
                                 "loop:n=3/read:a:x+write:a:y:fence/read:a:x+send:a:y:at=63K:fence"
                                 "/read:a:x:len=32K+write:a:x:at=40K:to=31K:len=1K:fence/end");
+  // cxgb4 has a path of its own for exactly this chain, with which NVMe-oF answers a read.
+  list.probe(
+      "order/write-and-response",
+      both + fmt::format("write:a:x:quiet+send:a:y:len=16/write:a:x:len=4K:sges={}+send:a:y:"
+                         "len=16:at=9{}",
+                         list.most(KRP_LIMIT_SEND_SGES, 4),
+                         list.device.is_kernel() ? "/write:a:x:quiet+send:a:y:len=16:inv=x" : ""));
   list.probe("order/send-behind-read", both + "loop:n=24/read:a:x+send:a:y:len=0/end");
   list.probe("order/key-behind-read", both + "reg:b:len=4K/loop:n=24/read:a:x+inv:b+reg:b/end",
              list.needs_kernel());

@@ -136,15 +136,21 @@ void add_layouts(List& list) {
              each_layout({"len=9000:seg=512", "len=9000:seg=1000:at=10", "len=40K:seg=64K"}),
              kernel);
   list.probe("layout/sg-offset",
-             each_layout({"len=9000:skip=100:hole=4K", "len=12K:seg=8K:skip=5000"}), kernel);
+             each_layout({"len=9000:skip=128:hole=4K", "len=12K:seg=8K:skip=5120",
+                          "len=9000:skip=100:lax"}),
+             kernel);
   list.probe("layout/gaps/stop", each_layout({"len=9000:seg=3000:hole=1096", "len=12K:hole=512"}),
              kernel);
   list.probe("layout/gaps/mapped",
              each_layout({"len=9000:seg=1000:hole=24:gaps", "len=12K:hole=511:back:gaps"}),
              list.needs(KRP_CAN_GAPS, "regions with gaps"));
-  list.probe("layout/partial", each_layout({"len=32K:pages=4:hole=4K"}), kernel);
+  list.probe("layout/partial", each_layout({"len=32K:pages=4:hole=4K:lax"}), kernel);
   list.probe("layout/partial-entry",
-             each_layout({"len=48K:seg=16K:pages=6:hole=4K", "len=32K:seg=32K:pages=3"}), kernel);
+             each_layout({"len=48K:seg=12K:pages=4:hole=4K", "len=64K:seg=64K:pages=8"}), kernel);
+  // bnxt_re rounds such an MR up to a power of two, but not its page array.
+  list.probe("layout/partial-odd-capacity",
+             each_layout({"len=48K:seg=16K:pages=6:hole=4K", "len=32K:seg=32K:pages=3"}),
+             kernel.empty() ? list.needs_dangerous() : kernel);
   // A page in the wrong place cancels out where both ends have it there.
   list.probe("layout/unlike-ends", list.scattered("len=40K") +
                                        "/write:a:x:to=4K:len=36K/read:a:x:at=8K:len=32K"

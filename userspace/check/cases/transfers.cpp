@@ -56,7 +56,7 @@ void add_shapes(List& list) {
   list.probe("transfer/no-sges", plain + "/write:a:x:len=0:sges=0/send:a:x:len=0:sges=0:rsges=0");
   list.probe("transfer/empty-sges",
              plain + fmt::format("/write:a:x:len=1:sges={0}/send:a:x:len=1:sges={0}:back", sges),
-             unless(list.device.dangerous, "it crashes a stock driver, and needs --dangerous"));
+             list.needs_dangerous());
 
   const auto most = list.most(KRP_LIMIT_INLINE, KRP_PROBE_INLINE_MAX);
   std::string steps = fmt::format("setup:inlines={}/{}", most, plain);
@@ -67,11 +67,14 @@ void add_shapes(List& list) {
         op, std::min<std::uint64_t>(most, 70), std::max<std::uint64_t>(most - 1, 1), most, sges);
   }
   list.probe("transfer/inline", steps, unless(most > 1, "the device sends nothing inline"));
-  list.probe("transfer/immediate",
-             plain +
-                 "/write:a:x:imm:len=100/send:a:x:imm:len=100/write:a:x:imm/send:a:x:imm"
-                 "/write:a:x:imm:len=0/send:a:x:imm:len=0/send:a:x:len=8",
-             unless(!list.device.limits.can(KRP_CAN_IWARP), "iWARP has no immediate data"));
+  // Most iWARP adapters that have immediate data have it only for a WRITE.
+  for (const auto& [name, op] : {std::pair{"immediate", "send"}, {"immediate-write", "write"}}) {
+    list.probe(std::string("transfer/") + name,
+               plain + fmt::format("/{0}:a:x:imm:len=100/{0}:a:x:imm/{0}:a:x:imm:len=0"
+                                   "/send:a:x:len=8",
+                                   op),
+               list.needs_immediate());
+  }
 }
 
 void add_atomics(List& list) {

@@ -143,6 +143,7 @@ int map(krp_probe* probe, u32 index, u32 rights, krp_observation* seen) {
   const u64 offset = layout.base + layout.at;
   const bool own_address = (layout.flags & KRP_LAYOUT_IOVA) != 0;
   region.addr = own_address ? krp_layout_iova(&layout) : rig.arena->address() + offset;
+  region.local_addr = region.addr;
   if ((region.addr - offset) % memory::page_size() != 0)
     return krp_probe_cannot(probe, "has pages too large for a region at that address");
   seen->code = KRP_CALL_ALLOC;

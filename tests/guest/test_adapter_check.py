@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Under each adapter's profile, `check` blames that driver's deviations and nothing else."""
+
+import json
+
+import pytest
+
+from lab.adapters import ADAPTERS
+from quick import WHOLE
+from test_adapters import under
+from test_check import KEY_BYTE, check, named, stock_failures
+
+pytestmark = [] if WHOLE else [pytest.mark.one_kernel]
+
+# Beyond the base's own: each cause that is reported, and its cases.
+DEVIATIONS = {
+    "bnxt_re": [{"transfer/inline"},
+                {f"protection/rights/{case}" for case in ("read-sink", "atomic-sink", "receive")}],
+    "cxgb4": [{"order/fence", "errors/flush/remote"}, {"signal/solicited"}],
+    "qedr": [{"layout/sg-offset", "layout/partial-entry"}],
+    "hfi1": [{"protection/local-dma-key-as-rkey"}, {"keys/register-twice",
+                                                    "errors/status/invalidate"}],
+}
+# These cannot run the kernel's storage drivers, so most cases are out of their reach.
+PARTIAL = ("hns", "hns_hip08")
+
+
+@under(*(name for name in ADAPTERS if name != "mana"))
+def test_check_reports_the_drivers_deviations_and_no_others(adapter):
+    guest, name = adapter.guest, adapter.name
+    result = guest.run(f"krpingctl check {guest.device(adapter.provider)} --json", timeout=300)
+    report = json.loads(result.out)
+    assert report.get("error", {"code": "fault"})["code"] == "fault"
+    stock = stock_failures(guest, adapter.provider)
+    expected = DEVIATIONS.get(name, [])
+    assert named(report, "fail") - stock == set().union(*expected) - stock
+    causes = [set(cause["cases"]) for cause in report["causes"] if cause["verdict"] == "fail"]
+    assert [cases for cases in expected if cases not in causes] == []
+
+    answer = "unknown" if name in PARTIAL else "yes"
+    assert report["devices"][0]["storage"] == {"NVMe-oF": answer, "NFS/RDMA": answer}
+    if name not in PARTIAL:
+        assert len(named(report, "skip")) < 60
+        assert KEY_BYTE.isdisjoint(named(report, "skip"))
+
+
+@under("mlx5", "mlx5_no_atomic_right")
+def test_atomics_that_cannot_be_posted_are_skipped_and_never_passed(adapter):
+    report = check(adapter.guest, "rxe0 --only '*atomic*' --only 'transfer/*-and-*' "
+                                  "--only transfer/no-sges", 0)
+    assert named(report, "pass") == {"transfer/no-sges"}
+    assert "errors/status/unaligned-atomic" in named(report, "skip")
+
+
+@under("mana")
+def test_a_driver_without_kernel_queue_pairs_is_not_called_faulty(adapter):
+    error = check(adapter.guest, "rxe0", 3)["error"]
+    assert error["code"] == "EOPNOTSUPP" and "--engine user" in error["message"] + error["next"]
+
+
+@under("bnxt_re", "cxgb4", "hns", "mlx5")
+def test_exploring_does_no_harm(adapter):
+    device = adapter.guest.device(adapter.provider)
+    result = adapter.guest.run(f"krpingctl check {device} --explore 2 --seed 1 --json", timeout=300)
+    assert "explore/1" in named(json.loads(result.out), "pass")
+
+
+@pytest.mark.one_kernel
+def test_a_userspace_client_finds_an_atomic_right_that_outlives_its_registration(guest, faults):
+    guest.run("krpingctl serve --detach --allow-probe", check=True)
+    case = f"rxe0 --engine user --peer {guest.addr('rxe')} --only keys/previous/atomic-right"
+    assert named(check(guest, case, 0), "pass")
+    guest.run("krpingctl stop --all", check=True)
+
+    faults.emulate("mlx5")
+    guest.run("krpingctl serve --detach --allow-probe", check=True)
+    assert "is accepted" in check(guest, case, 1)["causes"][0]["cause"]
+    guest.run("krpingctl stop --all", check=True)
