@@ -29,7 +29,7 @@ install-tools: tools
 	install -D -m 755 build/bin/krpingctl '$(to_tool)'
 	install -D -m 644 packaging/completion.bash '$(to_completion)'
 	install -D -m 644 -t '$(to_headers)' uapi/*.h
-	install -D -m 644 -t '$(to_docs)' README.md
+	install -D -m 644 -t '$(to_docs)' README.md CHANGELOG.md
 	install -D -m 644 -t '$(to_docs)/docs' docs/*.md
 	sed 's|@PREFIX@|$(PREFIX)|' packaging/krping.service | install -D -m 644 /dev/stdin '$(to_unit)'
 ifneq ($(shell command -v scdoc),)
