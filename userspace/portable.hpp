@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "../kmod/portable/options.h"
+#include "../kmod/portable/quirks.h"
 #include "../kmod/portable/result.h"
 #include "../kmod/portable/status.h"
 }

@@ -7,6 +7,7 @@ static const struct {
 	unsigned int quirks;
 } drivers[] = {
 	{ "bnxt_re", KRP_QUIRK_DROPS_INLINE },		/* bnxt_re_copy_wr_payload() */
+	{ "erdma", KRP_QUIRK_IGNORES_PAGE_SIZE },	/* erdma_push_one_sqe() */
 	{ "hfi1", KRP_QUIRK_LOCAL_IOVA_FIXED },		/* rvt_lkey_ok() */
 	{ "ib_qib", KRP_QUIRK_LOCAL_IOVA_FIXED },	/* the same */
 	{ "hns_roce_hw_v2", KRP_QUIRK_NO_LOCAL_INV },	/* set_rc_opcode() */
@@ -14,6 +15,7 @@ static const struct {
 	{ "mana_ib", KRP_QUIRK_NO_KERNEL_RC },		/* mana_ib_create_rc_qp() */
 	{ "rdma_rxe", KRP_QUIRK_REPEATS_KEYS },		/* req_retry() */
 	{ "siw", KRP_QUIRK_MISSES_EARLY_DATA },		/* siw_accept() */
+	{ "vmw_pvrdma", KRP_QUIRK_IGNORES_PAGE_SIZE },	/* set_reg_seg() */
 };
 
 unsigned int krp_quirks_of(const char *driver)

@@ -20,6 +20,8 @@ enum krp_quirk {
 	KRP_QUIRK_REPEATS_KEYS = BIT(5),
 	/* Data that arrives while it accepts a connection lies unread until more comes. */
 	KRP_QUIRK_MISSES_EARLY_DATA = BIT(6),
+	/* It may advertise larger pages, but tells the device only of PAGE_SIZE. */
+	KRP_QUIRK_IGNORES_PAGE_SIZE = BIT(7),
 };
 
 /* @driver is the name of its module, as struct krp_host has it. */

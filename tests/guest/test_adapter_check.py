@@ -2,6 +2,7 @@
 """Under each adapter's profile, `check` blames that driver's deviations and nothing else."""
 
 import json
+import re
 
 import pytest
 
@@ -16,6 +17,7 @@ pytestmark = [] if WHOLE else [pytest.mark.one_kernel]
 DEVIATIONS = {
     "bnxt_re": [{"transfer/inline"},
                 {f"protection/rights/{case}" for case in ("read-sink", "atomic-sink", "receive")}],
+    "irdma_gen3": [{"transfer/fetch-and-add", "transfer/compare-and-swap"}],
     "cxgb4": [{"order/fence", "errors/flush/remote"}, {"signal/solicited"}],
     "qedr": [{"layout/sg-offset", "layout/partial-entry"}],
     "hfi1": [{"protection/local-dma-key-as-rkey"}, {"keys/register-twice",
@@ -62,7 +64,11 @@ def test_a_driver_without_kernel_queue_pairs_is_not_called_faulty(adapter):
 def test_exploring_does_no_harm(adapter):
     device = adapter.guest.device(adapter.provider)
     result = adapter.guest.run(f"krpingctl check {device} --explore 2 --seed 1 --json", timeout=300)
-    assert "explore/1" in named(json.loads(result.out), "pass")
+    report = json.loads(result.out)
+    assert "explore/1" in named(report, "pass")
+    assert not any("not mapped whole" in cause["cause"] for cause in report["causes"])
+    passed, *_, skipped = map(int, re.findall(r"\d+", report["cases"][-1]["detail"]))
+    assert passed > 2 * skipped
 
 
 @pytest.mark.one_kernel

@@ -89,6 +89,14 @@ def test_cases_that_found_no_memory_are_no_pass(guest):
     assert "1 case could not be run on rxe0" in report["error"]["message"]
 
 
+def test_exploring_that_runs_out_of_memory_is_no_pass(guest):
+    guest.run("krpingctl serve --detach --allow-probe --max-mem 200K", check=True)
+    report = check(guest, "--peer 192.0.2.1 --explore 2 --seed 1 --jobs 1", 3)
+    guest.run("krpingctl stop --all", check=True)
+    assert report["error"]["code"] == "untried"
+    assert not report["cases"][-1]["detail"].startswith("random probes: 0 passed")
+
+
 def test_ports_that_are_left_out_are_named_and_missed(guest):
     guest.put("/tmp/both", json.dumps(check(guest, ONE, 0)).encode())
     guest.put("/tmp/siw", json.dumps(check(guest, f"siw0 {ONE}", 0)).encode())

@@ -30,6 +30,7 @@ ADAPTERS = {
     "irdma": Adapter("irdma"),
     "irdma_iwarp": Adapter("irdma", "siw"),
     "irdma_gen1": Adapter("irdma", "siw"),
+    "irdma_gen3": Adapter("irdma"),
     "cxgb4": Adapter("iw_cxgb4", "siw"),
     "qedr": Adapter("qedr"),
     "hns": Adapter("hns_roce_hw_v2"),

@@ -24,16 +24,22 @@ struct Memory {
 struct Device {
   Limits limits;
   std::string why_not_high;    // empty if memory can be placed above 4 GiB of DMA address
-  std::string why_no_atomics;  // empty if a trial has posted one
+  std::string why_no_atomics;  // empty if one has worked in a trial
+  bool atomics_fail = false;   // the driver took that one, and it failed
   bool atomic_right = true;    // a trial has registered a region with it
   bool kernel_target = false;  // whatever the client's engine
   bool global_key = false;     // the user allows it
   bool dangerous = false;      // and cases that harm a stock driver
   bool loopback = true;
+  unsigned int quirks = 0;  // of either end's driver
   Memory memory;
   memory::HugePages huge_pages;  // of this host
 
   bool is_kernel() const { return limits.can(KRP_CAN_KERNEL); }
+  // The device would look for pages past the end of their list.
+  bool avoids_large_pages() const {
+    return (quirks & KRP_QUIRK_IGNORES_PAGE_SIZE) != 0 && !dangerous;
+  }
 };
 
 Limits common_limits(const Limits& client, const Limits& target);

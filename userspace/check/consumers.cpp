@@ -48,6 +48,8 @@ bool concerns(const Consumer& consumer, const Result& failure) {
   const Traits traits = failure.judgement.traits;
   if (failure.engine != KRP_ENGINE_KERNEL) return false;
   if (matches({consumer.cases}, failure.name)) return true;
+  // A fence that is ignored harms the requests around it, which have no such trait.
+  if (matches({"order/fence*"}, failure.name)) return false;
   if (!consumer.shares_receives && (traits & bit(Trait::srq)) != 0) return false;
   if (traits == 0) return !is_unused_case(failure.name);
   return std::ranges::none_of(kUnusedTraits,

@@ -84,6 +84,12 @@ constexpr Traits bit(Trait trait, bool present = true) {
 
 std::string describe(Traits traits);
 
+// The rule of a skip for a feature that a driver may refuse, whatever it advertises.
+constexpr const char* kAtomics = "atomics";
+inline std::string not_taken(const char* feature) {
+  return std::string("the driver does not take ") + feature;
+}
+
 struct Judgement {
   Verdict verdict = Verdict::pass;
   std::string rule;    // that was broken, in words that hold nothing of this one case

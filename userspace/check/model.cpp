@@ -16,6 +16,9 @@ using Seen = std::vector<krp_observation>;
 
 constexpr Traits kWithoutBytes = bit(Trait::reg) | bit(Trait::inv) | bit(Trait::empty);
 
+// The storage drivers need queues this deep, so a device that refuses one has failed.
+constexpr std::uint64_t kStorageDepth = 1024;
+
 struct List {
   std::vector<std::uint32_t> ends;  // of each entry, in bytes from the list's start
   bool has_gap = false;
@@ -144,8 +147,7 @@ std::optional<Breach> Model::check_post(const Chain& chain, const krp_observatio
         fmt::format("the {}{} {}", receive ? "receive for the " : "", request.words, answer);
     const bool is_wrong = receive ? request.wrong_receive : request.wrong_here;
     if (request.optional && (refusal.value == EOPNOTSUPP || (refusal.value == EINVAL && !is_wrong)))
-      return Breach{Verdict::skip, fmt::format("the driver does not take {}", request.optional),
-                    what, request.step};
+      return Breach{Verdict::skip, not_taken(request.optional), what, request.step};
     if (!is_wrong)
       return Breach{Verdict::fail, "a valid request is not taken", what, request.step,
                     request.traits};
@@ -173,7 +175,7 @@ std::optional<Breach> Model::check_call(const krp_observation& refusal) const {
                     "making one gave EOPNOTSUPP", index};
     // Verbs promise no queue of that depth, and mlx5 has counted max_qp_wr in parts of a request.
     if (what == KRP_MAKE_QP && refusal.value == ENOMEM &&
-        step.arg[KRP_ARG_N] > limits_[0][KRP_LIMIT_WRS] / 8)
+        step.arg[KRP_ARG_N] > std::max(limits_[0][KRP_LIMIT_WRS] / 8, kStorageDepth))
       return Breach{Verdict::note, "a queue pair near the advertised depth does not fit",
                     "making it gave ENOMEM", index};
   }

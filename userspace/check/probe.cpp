@@ -19,6 +19,17 @@ std::string Program::text_of(std::size_t step) const {
   return text_.substr(steps()[step].text_at, steps()[step].text_len);
 }
 
+bool Program::has_empty_sges() const {
+  std::array<std::uint32_t, std::size_t{2} * KRP_PROBE_REGIONS> len{};
+  for (const krp_probe_step& step : steps()) {
+    if (krp_step_maps(&step)) len.at(step.region) = step.layout.len;
+    if (!krp_step_transfers(&step)) continue;
+    const auto series = krp_step_series(&step, false, len.at(step.region), len.at(step.remote));
+    if (series.sges > 1 && series.len < series.sges) return true;
+  }
+  return false;
+}
+
 Observations observations_of(const krp_result& result) {
   return {result.probe.seen, std::min<std::size_t>(result.probe.count, KRP_OBSERVATIONS_MAX)};
 }

@@ -27,6 +27,8 @@ class Program {
   std::span<const krp_probe_step> steps() const { return {parsed_->step, parsed_->steps}; }
   const krp_probe_setup& setup(bool target) const { return parsed_->setup[target ? 1 : 0]; }
   std::string text_of(std::size_t step) const;
+  // Whether a request has more SGEs than bytes, which crashes siw.
+  bool has_empty_sges() const;
 
  private:
   std::string text_;

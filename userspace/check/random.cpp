@@ -65,12 +65,15 @@ void Author::page_list(u64 page, u64 at, u64 len) {
   if (one_in(4)) number("seg", page * (2 + below(3)));
   if (one_in(2)) number("hole", page * (1 + below(2)));
   if (one_in(2)) word("back");
-  if (one_in(12) && at + 1 < page) number("skip", 1 + below(std::min(page - at - 1, len)));
+  // hns maps nothing unless sg_offset is a multiple of 128. The catalogue tries another.
+  const u64 skips = std::min(page - at - 1, len) / 128;
+  if (one_in(12) && skips != 0) number("skip", 128 * (1 + below(skips)));
 }
 
 void Author::region(char name) {
   u64 page = u64{4096} << below(5);
-  if (!device_.is_kernel() || !one_in(5) || (device_.limits[KRP_LIMIT_PAGE_SIZES] & page) == 0)
+  if (!device_.is_kernel() || device_.avoids_large_pages() || !one_in(5) ||
+      (device_.limits[KRP_LIMIT_PAGE_SIZES] & page) == 0)
     page = 4096;
   const u64 at = one_in(2) ? 0 : size_upto(page - 1);
   const u64 len = len_.at(name - 'a') = 64 + size_upto(limit(KRP_LIMIT_PAGES, 48) * 4096 / 2);
@@ -125,14 +128,15 @@ std::string Author::probe() {
     text_ += "/";
     region(name);
   }
+  const bool invalidates = device_.is_kernel() && (device_.quirks & KRP_QUIRK_NO_LOCAL_INV) == 0;
   // The rest is for the last steps, and the addresses before the probe.
   while (text_.size() < KRP_PROBE_TEXT_MAX - 260 && !one_in(12)) {
     const char local = pick({'a', 'b'});
     const char remote = pick({'x', 'y'});
     has_read_ = false;
-    if (device_.is_kernel() && one_in(6)) text_ += fmt::format("/inv:{0}/reg:{0}", remote);
+    if (invalidates && one_in(6)) text_ += fmt::format("/inv:{0}/reg:{0}", remote);
     text_ += "/";
-    if (device_.is_kernel() && one_in(6)) text_ += fmt::format("inv:{0}+reg:{0}+", local);
+    if (invalidates && one_in(6)) text_ += fmt::format("inv:{0}+reg:{0}+", local);
     transfer(local, remote, false);
     if (one_in(3)) {
       text_ += "+";

@@ -107,7 +107,9 @@ class Shrinker {
  private:
   bool attempt(const Steps& steps) {
     const std::string text = text_of(steps);
-    if (tries_ == 0 || !tried_.insert(text).second || !Program::parse(text)) return false;
+    if (tries_ == 0 || !tried_.insert(text).second) return false;
+    const auto program = Program::parse(text);
+    if (!program || program->has_empty_sges()) return false;
     tries_--;
     if (!shows_(text)) return false;
     best_ = steps;

@@ -29,20 +29,25 @@ std::string why_not_high(Runner& runner) {
   return run.result.failure.err == -EOPNOTSUPP ? judge(run).detail : "";
 }
 
-// A driver may advertise atomics, and yet refuse them or their right. Any other failure is for the
-// cases to show.
+// A driver may advertise atomics, and yet refuse them or their right, or never carry one out.
 void learn_atomics(Runner& runner, Device& device) {
-  const auto refusal = [&](const std::string& steps) -> std::string {
-    const Judgement judgement = judge(runner.ask(device.memory.options() + "probe=" + steps));
-    return judgement.verdict == Verdict::skip ? judgement.rule : "";
+  const auto trial = [&](const std::string& steps) {
+    return judge(runner.ask(device.memory.options() + "probe=" + steps));
+  };
+  const auto refusal = [](const Judgement& one) {
+    return one.verdict == Verdict::skip ? one.rule : "";
   };
   if (!device.limits.can(KRP_CAN_ATOMIC)) {
     device.why_no_atomics = "the device advertises no atomics";
     return;
   }
-  device.why_no_atomics = refusal("reg:x:len=8:rights=la");
+  device.why_no_atomics = refusal(trial("reg:x:len=8:rights=la"));
   device.atomic_right = device.why_no_atomics.empty();
-  if (device.atomic_right) device.why_no_atomics = refusal("reg:a:len=8/reg:x:len=8/add:a:x");
+  if (!device.atomic_right) return;
+  const Judgement added = trial("reg:a:len=8/reg:x:len=8/add:a:x");
+  device.atomics_fail = added.verdict == Verdict::fail;
+  device.why_no_atomics =
+      device.atomics_fail ? "atomics fail, as transfer/fetch-and-add shows" : refusal(added);
 }
 
 // Returns the failure of a device on which no probe can even begin.
@@ -64,6 +69,8 @@ std::optional<Result> learn(Runner& runner, Survey& survey) {
   const Observations seen = observations_of(result);
   device.limits = common_limits(limits_in(seen, false), limits_in(seen, true));
   device.kernel_target = limits_in(seen, true).can(KRP_CAN_KERNEL);
+  for (const krp_host* host : {&survey.local, &survey.peer})
+    device.quirks |= krp_quirks_of(static_cast<const char*>(host->driver));
   learn_atomics(runner, device);
   device.why_not_high = "a software device has no DMA addresses";
   if (!device.is_kernel())
@@ -115,16 +122,16 @@ std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t 
   std::vector<Result> found;
   Result rest{fmt::format("explore/{}", seed)};
   std::array<std::uint64_t, 4> count{};
+  std::string why_untried;
   for (std::uint64_t number = 0; (number == 0 || Clock::now() < until) && !runner.cut_short();) {
     std::vector<Case> batch;
     for (; batch.size() < kExploredAtOnce; number++)
       batch.push_back({fmt::format("{}/{}", rest.name, number),
                        device.memory.options() + "probe=" + random_probe(device, seed, number)});
-    std::size_t tried = 0;
     for (Result& result : runner.run(batch)) {
       const Verdict verdict = result.judgement.verdict;
       count.at(static_cast<std::size_t>(verdict))++;
-      tried += verdict == Verdict::skip ? 0 : 1;
+      if (result.judgement.untried && why_untried.empty()) why_untried = result.judgement.detail;
       rest.judgement.cleared.merge(result.judgement.cleared);
       if (verdict == Verdict::pass) rest.reproduce = result.reproduce;
       rest.engine = result.engine;
@@ -133,11 +140,13 @@ std::vector<Result> explore(Runner& runner, const Device& device, std::uint64_t 
       const Result least = smaller(runner, result, kTriesForExplored);
       if (!is_known(found, least.judgement)) found.push_back(least);
     }
-    if (tried == 0) break;
+    if (!why_untried.empty() || count[2] == number) break;
   }
-  rest.judgement.verdict = count[0] != 0 ? Verdict::pass : Verdict::skip;
+  rest.judgement.untried = !why_untried.empty();
+  rest.judgement.verdict = count[0] != 0 && why_untried.empty() ? Verdict::pass : Verdict::skip;
   rest.judgement.detail = fmt::format("random probes: {} passed, {} failed, {} noted, {} skipped",
                                       count[0], count[3], count[1], count[2]);
+  if (rest.judgement.untried) rest.judgement.detail += "; " + why_untried;
   found.push_back(rest);
   return found;
 }
@@ -151,6 +160,7 @@ std::vector<Result> run_catalogue(Runner& runner, const Device& device, const Wi
   std::vector<Result> results = runner.run({cases.begin(), apart});
   for (Result& result : runner.run_in_userspace({apart, cases.end()}))
     results.push_back(std::move(result));
+  for (Result& result : results) insist_on_atomics(device, result.judgement);
   return results;
 }
 
@@ -193,6 +203,13 @@ std::optional<Error> unfinished(const Survey& survey, const Runner& runner) {
 }
 
 }  // namespace
+
+void insist_on_atomics(const Device& device, Judgement& judgement) {
+  if (!device.why_no_atomics.empty() || judgement.rule != not_taken(kAtomics)) return;
+  judgement.verdict = Verdict::fail;
+  judgement.detail.replace(0, judgement.rule.size(), "only some atomics are taken");
+  judgement.rule = "only some atomics are taken";
+}
 
 bool matches(const std::vector<std::string>& globs, const std::string& name) {
   return globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {

@@ -32,6 +32,9 @@ struct Survey {
 
 bool matches(const std::vector<std::string>& globs, const std::string& name);
 
+// A driver that took the trial's atomic has them, and so must take every valid one.
+void insist_on_atomics(const Device& device, Judgement& judgement);
+
 // Throws an Error if not even a connection can be tried.
 Survey survey(Runner& runner, const Wishes& wishes);
 

@@ -307,7 +307,7 @@ void Verbs::add_transfer(Chain& chain, std::size_t index, std::uint32_t nth) {
 
   Request request = begin(chain, index, opcode_of(step));
   request.len = local.len;
-  if (krp_step_is_atomic(&step)) request.optional = "atomics";
+  if (krp_step_is_atomic(&step)) request.optional = kAtomics;
   if (step.arg[KRP_ARG_IMM] != 0 && limits_[0].can(KRP_CAN_IWARP))
     request.optional = "immediate data";
   request.operand = step.arg[KRP_ARG_VALUE];

@@ -147,6 +147,8 @@ static void apply_registration_habits(const struct kf_profile *profile, struct k
 		send->reg.access |= IB_ACCESS_LOCAL_WRITE;
 	if (profile->habits & KF_KEEPS_ATOMIC_RIGHT)
 		send->reg.access |= region->ever_granted & IB_ACCESS_REMOTE_ATOMIC;
+	if (profile->habits & KF_DROPS_ATOMIC_RIGHT)
+		send->reg.access &= ~IB_ACCESS_REMOTE_ATOMIC;
 	if ((profile->habits & KF_REGISTERS_VALID_MR) && region->live)
 		region->lingering = region->key;
 	if (profile->swaps_list_above && region->mapped_pages > profile->swaps_list_above) {

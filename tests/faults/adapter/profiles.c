@@ -81,6 +81,14 @@ const struct kf_profile kf_profiles[] = {
 		.reads_issued = 127, .reads_served = 63, .inline_bytes = 48,
 		.habits = IRDMA_HABITS,
 	}, {
+		.name = "irdma_gen3",
+		.driver = "irdma",
+		/* ig3rdma_init_hw() */
+		.send_sges = 14, .recv_sges = 14, .read_sges = 14, .reads_issued = 64,
+		.reads_served = 64, .inline_bytes = 216, .page_sizes = SZ_4K | SZ_2M | SZ_1G,
+		.habits = KF_BLAMES_OLDEST | KF_LOGS_ERRORS |
+			  KF_DROPS_ATOMIC_RIGHT,	/* irdma_post_send() */
+	}, {
 		.name = "cxgb4",
 		.driver = "iw_cxgb4",
 		.iwarp = true,

@@ -34,6 +34,7 @@ class Script {
                                          {KRP_LIMIT_CAN, can},
                                          {KRP_LIMIT_PAGES, 16},
                                          {KRP_LIMIT_CQES, 100},
+                                         {KRP_LIMIT_WRS, 4063},
                                          {KRP_LIMIT_REGION, ~0ULL}})
         seen_.push_back({.kind = KRP_SEEN_LIMIT, .target = target, .code = limit, .value = value});
       memory_.at(target).resize(program_.setup(target != 0).memory);
@@ -191,6 +192,12 @@ TEST(Model, HoldsADeviceToItsLimitsAndNoFurther) {
   EXPECT_THAT(mapped("reg:a:len=16K:pages=4", 2, 8192), HasSubstr("not mapped whole"));
 }
 
+TEST(Model, ExcusesOnlyAQueuePairThatNoStorageDriverNeeds) {
+  const krp_observation no{.kind = KRP_SEEN_ERRNO, .code = KRP_CALL_MAKE, .value = ENOMEM};
+  EXPECT_THAT(Script("make:what=qp:n=4000").add(no).verdict(), HasSubstr("note "));
+  EXPECT_THAT(Script("make:what=qp:n=930").add(no).verdict(), HasSubstr("fail "));
+}
+
 TEST(Model, PassesNoProbeThatStoppedShort) {
   EXPECT_THAT(Script("make:what=cq/make:what=cq").verdict(), HasSubstr("skip"));
 
@@ -236,6 +243,17 @@ TEST(Model, SkipsWhatADriverAdvertisesAndDoesNotTake) {
   EXPECT_THAT(refused("add:a:x:to=4", EOPNOTSUPP), no_atomics);
   EXPECT_THAT(refused("write:a:x:imm", EINVAL, kIwarp), HasSubstr("skip"));
   EXPECT_THAT(refused("write:a:x:imm", EINVAL), HasSubstr("fail"));
+}
+
+TEST(Model, FailsADriverThatTakesOnlySomeAtomics) {
+  Judgement judgement =
+      Script(kBoth + "cas:a:x")
+          .add({.kind = KRP_SEEN_ERRNO, .code = KRP_CALL_POST_SEND, .value = EINVAL})
+          .judged();
+  insist_on_atomics({.why_no_atomics = "refused"}, judgement);
+  EXPECT_EQ(judgement.verdict, Verdict::skip);
+  insist_on_atomics({}, judgement);
+  EXPECT_EQ(judgement.verdict, Verdict::fail);
 }
 
 TEST(Model, OnlyNotesTheHarmlessHabitsOfAdapters) {
@@ -411,6 +429,27 @@ TEST(Explore, ShrinkingLeavesOnlyWhatTheFaultNeeds) {
                    "/send:a:y+read:a:x:quiet:to=77/end/drain",
                    6, shows, 100),
             "reg:a:len=1:back/reg:x:len=1/read:a:x");
+}
+
+TEST(Explore, ShrinkingNeverTriesTheEmptySgesThatCrashSiw) {
+  const auto shows = [](const std::string& probe) { return probe.ends_with("sges=3"); };
+  EXPECT_EQ(shrink("reg:a:len=500/reg:x:len=500/write:a:x:len=500:sges=3", 2, shows, 200),
+            "reg:a:len=4/reg:x:len=4/write:a:x:sges=3");
+}
+
+TEST(Catalogue, KeepsLargePagesFromADriverThatIgnoresTheirSize) {
+  Device device{.quirks = krp_quirks_of("erdma")};
+  device.limits.value.fill(~0ULL);
+  const auto why_not = [&] {
+    const std::vector<Case> cases = catalogue(device);
+    return std::ranges::find(cases, "layout/page-size/2M", &Case::name)->why_not;
+  };
+  EXPECT_THAT(why_not(), HasSubstr("--dangerous"));
+  device.limits.value[KRP_LIMIT_INLINE] = 0;
+  for (u64 number = 0; number < 20; number++)
+    EXPECT_EQ(random_probe(device, 1, number).find("page="), std::string::npos);
+  device.dangerous = true;
+  EXPECT_EQ(why_not(), "");
 }
 
 Result result_of(const std::string& name, Verdict verdict, Traits traits = 0) {

@@ -129,7 +129,7 @@ void add_key_life(List& list) {
   list.probe("keys/back-to-back",
              "reg:x:len=16K/reg:a:len=8K:quiet+write:a:x/loop:n=4"
              "/inv:a:quiet+reg:a:len=8K:hole=4K:quiet+write:a:x"
-             "/inv:a+reg:a:len=7K:at=9+read:a:x+inv:a:fence+reg:a+send:a:x/end",
+             "/inv:a+reg:a:len=7K:at=9+read:a:x/inv:a+reg:a+send:a:x/end",
              kernel);
   list.probe("keys/remote-invalidate",
              "reg:a:len=8K/reg:y:len=8K/reg:z:len=8K/loop:n=3/reg:x:len=8K"

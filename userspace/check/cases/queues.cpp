@@ -41,6 +41,8 @@ void add_queues(List& list) {
   list.probe("order/fence", both +
                                 "loop:n=3/read:a:x+write:a:y:fence/read:a:x+send:a:y:at=63K:fence"
                                 "/read:a:x:len=32K+write:a:x:at=40K:to=31K:len=1K:fence/end");
+  list.probe("order/fence-on-invalidate", both + "loop:n=4/read:a:x+inv:a:fence+reg:a+send:a:y/end",
+             list.needs_kernel());
   // cxgb4 has a path of its own for exactly this chain, with which NVMe-oF answers a read.
   list.probe(
       "order/write-and-response",

@@ -65,6 +65,7 @@ void add_page_sizes(List& list) {
     std::string why_not = list.needs_kernel();
     if (why_not.empty() && (list.device.limits[KRP_LIMIT_PAGE_SIZES] & page) == 0)
       why_not = "the device does not advertise this page size";
+    if (why_not.empty() && list.device.avoids_large_pages()) why_not = list.needs_dangerous();
     list.probe("layout/page-size/" + size, steps, why_not);
   }
   list.probe("layout/page-size/larger", "setup",

@@ -78,18 +78,20 @@ void add_shapes(List& list) {
 }
 
 void add_atomics(List& list) {
+  // Atomics that never work are reported here, and left out of every other case.
+  const std::string why_not = list.device.atomics_fail ? "" : list.needs_atomics();
   list.probe("transfer/fetch-and-add",
              list.scattered("len=12K") +
                  "/add:a:x:n=16/add:a:x:value=0xffffffff:to=4088:n=4/add:a:x:value=0:at=8:to=8200"
                  "/add:a:x:value=0xffffffffffffffff:n=4/add:a:x:value=0x8123456700000000:at=4096"
                  "/add:a:x+add:a:x:at=8+add:a:x:at=16",
-             list.needs_atomics());
+             why_not);
   list.probe("transfer/compare-and-swap",
              list.scattered("len=12K") +
                  "/cas:a:x:value=0x0123456789abcdef:n=4:to=4080/cas:a:x:miss=1"
                  "/cas:a:x:miss=0x100000000/cas:a:x:miss=0x8000000000000000:to=8200"
                  "/cas:a:x:value=0+cas:a:x:at=8:value=7",
-             list.needs_atomics());
+             why_not);
 }
 
 void add_streams(List& list) {
