@@ -191,7 +191,7 @@ std::vector<std::string> not_covered(const Survey& survey, const Runner& runner,
 }
 
 std::optional<Error> unfinished(const Survey& survey, const Runner& runner) {
-  if (const auto error = runner.cut_short()) return error;
+  if (auto error = runner.cut_short()) return error;
   const auto is_untried = [](const Result& result) { return result.judgement.untried; };
   const auto first = std::ranges::find_if(survey.results, is_untried);
   if (first == survey.results.end()) return std::nullopt;

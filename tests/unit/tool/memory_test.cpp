@@ -112,7 +112,7 @@ TEST(MemoryCgroup, EveryLimitAboveTheProcessCountsInEitherVersion) {
   const std::string root = testing::TempDir() + "krping-cgroup-" + std::to_string(getpid());
   for (const auto& [name, text] : std::map<std::string, std::string>{
            {"mounts",
-            "none " + root + "/v2 cgroup2 rw 0 0\nnone " + root + "/v1 cgroup memory 0 0\n"},
+            fmt::format("none {0}/v2 cgroup2 rw 0 0\nnone {0}/v1 cgroup memory 0 0\n", root)},
            {"cgroup", "4:cpu,memory:/docker/1f\n0::/job/step\n"},
            {"v2/job/step/memory.max", "max\n"},
            {"v2/job/memory.max", "1000\n"},
