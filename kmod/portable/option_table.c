@@ -81,7 +81,6 @@ const struct krp_option krp_options[] = {
 };
 
 #define P2PMEM	"krping's p2pmem branch"
-#define PRIVATE	"a private fork of krping"
 #define DROP	"remove it"
 
 const struct krp_foreign_option krp_foreign_options[] = {
@@ -90,12 +89,5 @@ const struct krp_foreign_option krp_foreign_options[] = {
 	{ "use_p2pmem", P2PMEM, DROP },
 	{ "srq", "the krperf fork", DROP },
 	{ "from", "a research fork of krping", "remove it, and run once for each size=" },
-	{ "node_ID", PRIVATE, DROP },
-	{ "n_nodes", PRIVATE, DROP },
-	{ "total_pages", PRIVATE, DROP },
-	{ "writeOut_buff", PRIVATE, DROP },
-	{ "readIn_buff", PRIVATE, DROP },
-	{ "proc_name", PRIVATE, DROP },
-	{ "foo", PRIVATE, DROP },
 	{}
 };

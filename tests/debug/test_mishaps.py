@@ -19,7 +19,7 @@ MISTAKES = (
     "server,addr=192.0.2.1,mem_mode=dma_mr,persist", "server,allow=192.0.2.0/33", "server,allow=x",
     "server," + "," * 1100, "client addr=192.0.2.1",
     *(CLIENT + more for more in (
-        "valdiate", "node_ID=3", "\x1b[2J", "port=70000", "port", "port=", "=1",
+        "valdiate", "offset=3", "\x1b[2J", "port=70000", "port", "port=", "=1",
         "validate=1", "size=1X", "size=99999999999999999999999", "size=1.5K", "size=0x",
         "size=17179869185G", "duration=1.2.3", "duration=-1", "timeout=0.0001", "bw,lat",
         "test=bq", "op=read", "bw,op=wirte", "duplex", "bw,server_inv", "bw,read_inv", "inline",

@@ -76,7 +76,7 @@ def test_as_people_type_it(guest, typed, understood):
     ("client,addr=192.0.2.300", "EINVAL", "192.0.2.300 is not an IPv4 or IPv6 address"),
     ("client,addr6=2001:db8::1x", "EINVAL", "is not an IPv4 or IPv6 address"),
     ('"client,addr=192.0.2.1"', "EINVAL", "quote"),
-    ("client,addr=192.0.2.1,node_ID=3", "EINVAL", "'node_ID' belongs to a private fork"),
+    ("client,addr=192.0.2.1,offset=3", "EINVAL", "'offset' belongs to krping's p2pmem"),
     ("client,addr6=fe80::1%nosuch0", "EINVAL", "no interface 'nosuch0'"),
     ("client,addr=192.0.2.1,\x1b[2J", "EINVAL", "'?[2J'"),
     ("client,addr=192.0.2.1" + "," * 2000, "EINVAL", "limit of 1000 bytes"),

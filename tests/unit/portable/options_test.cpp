@@ -148,9 +148,6 @@ TEST(Options, MistakesAreNamed) {
 }
 
 TEST(Options, OtherForksOptionsAreRefusedByName) {
-  for (const std::string name :
-       {"node_ID", "n_nodes", "total_pages", "writeOut_buff", "readIn_buff", "proc_name", "foo"})
-    expect_refused(client + name + "=1", "'" + name + "' belongs to a private fork");
   for (const std::string name : {"offset", "random", "use_p2pmem"})
     expect_refused(client + name, "'" + name + "' belongs to krping's p2pmem branch");
   expect_refused(client + "srq", "krperf");
