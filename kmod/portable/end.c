@@ -120,14 +120,19 @@ static int check_peer(struct krp_end *end)
 /*
  * Most endless runs finish what they began, and never get past the grace. One
  * that does passes only if it is seen to move after that, here or by the peer.
+ * Its send queue must move too, since a duplex run can stall in one direction.
  */
 static int stop_endless(struct krp_end *end)
 {
+	const struct krp_ring *sq = &end->data->sq;
 	u64 waited = end->now - end->stop_at;
 
-	if (waited < KRP_GRACE_NS)
+	if (waited < KRP_GRACE_NS) {
+		end->done_in_grace = sq->done;
 		return 0;
-	if (krp_moved_since_stop(end) || end->inbox.stopped)
+	}
+	if ((krp_moved_since_stop(end) || end->inbox.stopped) &&
+	    (sq->done == sq->posted || sq->done != end->done_in_grace))
 		return krp_explain_stop(end, -ECANCELED);
 	return waited < KRP_STALL_NS ? 0 : krp_explain_stall(end);
 }

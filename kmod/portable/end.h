@@ -92,6 +92,7 @@ struct krp_end {
 	u64 received;		/* payload bytes that came by SEND */
 	u64 events;		/* completions so far */
 	u64 work;
+	u64 done_in_grace;	/* data->sq.done, as a stopped run's grace ran out */
 	u64 warming;		/* messages of the warm-up that are yet to be done */
 
 	bool running;		/* the measured part has begun */

@@ -6,6 +6,7 @@
 #define NEXT_PEER_UP	"check that the peer and the link are up, and read the peer's log"
 #define NEXT_RPING	"read the peer's output; rping's -S and krping's size= must be at least this end's size"
 #define NEXT_ALONE	"repeat with txdepth=1, which gives each transfer a completion of its own"
+#define NEXT_COUNT	"repeat it with count= and let it end by itself, which tells a stall from a slow transfer"
 #define LIKELY_REFUSED	"the connection then broke, so the peer likely refused it or one before it"
 #define ABOVE_4G	"the address is above 4 GiB, which this device's DMA key may not reach"
 #define LIKELY_RESENT	"likely a packet was lost or late: when rxe sends it again, it repeats a registration queued behind it and fails"
@@ -402,10 +403,13 @@ int krp_explain_stall(struct krp_end *end)
 
 	if (!outranks(end, certainty))
 		return end->result->failure.err;
-	krp_fail_as(end, certainty, -ETIMEDOUT,
-		    "repeat it with count= and let it end by itself, which tells a stall from a slow transfer",
-		    "stopped when nothing had moved for %llu ms, so the peer, data or a completion may have been lost",
-		    div64_u64(end->now - end->worked_at, NSEC_PER_MSEC));
+	if (krp_moved_since_stop(end))
+		krp_fail_as(end, certainty, -ETIMEDOUT, NEXT_COUNT,
+			    "stopped, and it did not complete while other work did, so its completion may have been lost");
+	else
+		krp_fail_as(end, certainty, -ETIMEDOUT, NEXT_COUNT,
+			    "stopped when nothing had moved for %llu ms, so the peer, data or a completion may have been lost",
+			    div64_u64(end->now - end->worked_at, NSEC_PER_MSEC));
 	if (wr)
 		blame(end, wr, NULL);
 	return end->result->failure.err;

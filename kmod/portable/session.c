@@ -170,17 +170,20 @@ static bool exchange_results(struct krp_end *end)
 static void judge_stop(struct krp_end *end)
 {
 	struct krp_result *result = end->result;
-	/* A server may count late or not at all, so the client's count decides if it can be heard. */
+	/* A server may count late or not at all, so the client's count decides. */
 	bool counts = !end->lane && (krp_is_client(end) || result->rping);
 
 	if (!end->running || !krp_spec_is_endless(&result->spec))
 		return;
 	if (result->failure.err == -ECANCELED)
 		krp_forget_failure(end);
-	if (!result->failure.err && counts && !result->local.counter[KRP_CNT_MESSAGES])
-		krp_fail(end, -ECANCELED, "let it run for longer", "stopped %s",
-			 result->spec.warmup ? "before a message after the warm-up had finished" :
-					       "before its first message had finished");
+	if (result->failure.err || end->inbox.failure.err || !counts ||
+	    result->local.counter[KRP_CNT_MESSAGES])
+		return;
+	/* The least certain, so that a fault which the peer has yet to report takes its place. */
+	krp_fail_as(end, KRP_CERTAIN_LOST, -ECANCELED, "let it run for longer", "stopped %s",
+		    result->spec.warmup ? "before a message after the warm-up had finished" :
+					  "before its first message had finished");
 }
 
 static void conclude(struct krp_end *end)

@@ -112,14 +112,14 @@ static bool may_use_loopback(const struct krp_spec *spec)
 
 static int refuse_loopback(const struct krp_spec *spec, struct krp_failure *failure)
 {
+	const char *next = "use the RDMA interface's own address";
 	char addr[KRP_ADDR_TEXT_MAX];
 	struct krp_text text = krp_text_on(addr, sizeof(addr));
 
+	if (spec->role == KRP_ROLE_SERVER)
+		next = "give addr= the RDMA interface's own address, and keep other hosts out with allow=";
 	krp_addr_format(&text, &spec->addr);
-	return krp_failure_set(failure, -EINVAL,
-			       spec->role == KRP_ROLE_SERVER ?
-			       "give addr= the RDMA interface's own address, and keep other hosts out with allow=" :
-			       "use the RDMA interface's own address",
+	return krp_failure_set(failure, -EINVAL, next,
 			       "%s is a loopback address, which the RDMA core takes for a wildcard, so the server would be open to other hosts",
 			       addr);
 }

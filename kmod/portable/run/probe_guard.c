@@ -38,7 +38,8 @@ static bool sge_strays(const struct krp_probe *probe, const struct krp_probe_sge
 {
 	const struct krp_probe_sge *note = &probe->note;
 
-	if (sge->lkey == note->lkey && lies_within(sge->addr, sge->length, note->addr, note->length))
+	if (sge->lkey == note->lkey &&
+	    lies_within(sge->addr, sge->length, note->addr, note->length))
 		return false;
 	return strays(probe->region, false, sge->lkey, sge->addr, sge->length);
 }
