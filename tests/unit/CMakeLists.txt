@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-# Two programs. test_portable links only the portable C, so that it can supply an engine of
-# its own; test_tool has every other folder.
+# test_portable and test_session link only the portable C, so that each can supply an engine of
+# its own. test_tool has every other folder.
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
@@ -14,11 +14,17 @@ add_executable(test_portable ${PORTABLE_TESTS})
 compile_by_folder(test_portable ${PORTABLE_TESTS})
 target_link_libraries(test_portable PRIVATE test_main portable)
 
+file(GLOB SESSION_TESTS CONFIGURE_DEPENDS session/*.cpp)
+add_executable(test_session ${SESSION_TESTS})
+compile_by_folder(test_session ${SESSION_TESTS})
+target_link_libraries(test_session PRIVATE test_main portable)
+
 file(GLOB_RECURSE TOOL_TESTS CONFIGURE_DEPENDS *.cpp)
-list(FILTER TOOL_TESTS EXCLUDE REGEX "/tests/unit/(portable/|main.cpp$)")
+list(FILTER TOOL_TESTS EXCLUDE REGEX "/tests/unit/(portable/|session/|main.cpp$)")
 add_executable(test_tool ${TOOL_TESTS})
 compile_by_folder(test_tool ${TOOL_TESTS})
 target_link_libraries(test_tool PRIVATE test_main tool portable tool portable tool)
 
 add_test(NAME portable COMMAND test_portable)
+add_test(NAME session COMMAND test_session)
 add_test(NAME tool COMMAND test_tool)

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# UNIT=portable or UNIT=tool picks one program; GTEST_FILTER= picks tests in it.
+# UNIT=portable, session or tool picks one program; GTEST_FILTER= picks tests in it.
 
-UNIT ?= portable tool
+UNIT ?= portable session tool
 
 # Under the sanitizers, clang takes half of g++'s time.
 build/unit/compile_commands.json: | tool-needs

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// How a run ends at each of its ends. KRPING_DEBUG=1 prints their steps.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <random>
+#include <sstream>
+
+#include "session/script.hpp"
+
+namespace scripted {
+namespace {
+
+using enum Fault;
+using enum Trigger;
+
+constexpr krp_role kClient = KRP_ROLE_CLIENT;
+constexpr krp_role kServer = KRP_ROLE_SERVER;
+
+std::string describe(const Script& script, const Outcome& outcome) {
+  std::ostringstream text;
+  text << script.options << (script.iwarp ? " on iWARP" : " on RoCE") << ", jitter "
+       << script.jitter << ", seed " << script.seed << "\n";
+  for (const Injection& one : script.injections) {
+    text << "fault " << static_cast<int>(one.fault) << " at the " << krp_role_name(one.host)
+         << ", trigger " << static_cast<int>(one.trigger) << " number " << one.count << "\n";
+  }
+  for (const Ending* ending : {&outcome.client, &outcome.server}) {
+    std::array<char, KRP_MESSAGE_MAX> line{};
+    krp_text words = krp_text_on(line.data(), line.size());
+    if (ending->failure.err != 0) krp_failure_format(&words, &ending->failure);
+    text << ending->verdict() << " after " << ending->time / kMs << " ms and " << ending->messages
+         << " messages: " << line.data() << "\n";
+  }
+  return text.str();
+}
+
+struct Row {
+  const char* options;
+  std::vector<Injection> injections;
+  const char* client;
+  const char* server;
+  krp_role blamed = KRP_ROLE_NONE;  // the end whose account both give, if they can agree
+};
+
+const std::vector<Row>& endings() {
+  static const std::vector<Row> rows{
+      {"ping,count=5", {}, "pass", "pass"},
+      {"bw,duration=0.02,qps=2", {}, "pass", "pass"},
+      {"bw,count=50", {{Fault::pause, kServer, request, 6}}, "pass", "pass"},
+
+      // One end fails first, and the other takes its account.
+      {"ping,count=5,validate",
+       {{corrupt_data, kServer, transfer, 4}},
+       "EBADMSG",
+       "EBADMSG",
+       kClient},
+      {"bw,count=50,validate",
+       {{corrupt_data, kClient, transfer, 50}},
+       "EBADMSG",
+       "EBADMSG",
+       kServer},
+      {"bw,count=50,validate,op=read",
+       {{drop_data, kClient, transfer, 40}},
+       "EBADMSG",
+       "EBADMSG",
+       kClient},
+      {"ping,count=5", {{bad_lkey, kServer, transfer, 3}}, "EIO", "EIO", kServer},
+      {"bw,count=50", {{bad_rkey, kClient, transfer, 50}}, "EIO", "EIO", kClient},
+      {"bw,count=50,qps=3", {{bad_rkey, kClient, transfer, 120}}, "EIO", "EIO", kClient},
+      {"ping", {{bad_lkey, kServer, transfer, 1}}, "EIO", "EIO", kServer},
+      {"lat,count=5", {{refuse_post, kServer, transfer, 2}}, "EIO", "EIO", kServer},
+      {"bw,count=50",
+       {{lose_completions, kClient, transfer, 9}},
+       "ETIMEDOUT",
+       "ETIMEDOUT",
+       kClient},
+
+      // One end hangs up, or falls silent.
+      {"ping,count=5", {{Fault::kill, kClient, request, 6}}, "killed", "ECONNRESET"},
+      {"bw,count=50", {{Fault::kill, kServer, request, 5}}, "ECONNRESET", "killed"},
+      {"ping,count=5", {{remove_device, kServer, transfer, 3}}, "ECONNRESET", "ENODEV"},
+      {"ping,count=5", {{unload, kClient, request, 6}}, "ESHUTDOWN", "ECONNRESET", kClient},
+      {"ping,count=5", {{freeze, kServer, transfer, 3}}, "ETIMEDOUT", "ECONNRESET"},
+
+      // A user stops it.
+      {"ping,count=999", {{stop, kClient, millisecond, 20}}, "ECANCELED", "ECONNRESET", kClient},
+      {"ping,count=999", {{stop, kServer, millisecond, 20}}, "ECONNRESET", "ECANCELED", kServer},
+      {"ping", {{stop, kClient, millisecond, 20}}, "pass", "pass"},
+      {"bw,qps=2", {{stop, kServer, millisecond, 20}}, "pass", "pass"},
+      {"bw,warmup=1000000", {{stop, kClient, millisecond, 20}}, "ECANCELED", "ECONNRESET", kClient},
+      {"rlat",
+       {{lose_completions, kClient, transfer, 3}, {stop, kClient, millisecond, 20}},
+       "ETIMEDOUT",
+       "ETIMEDOUT",
+       kClient},
+
+      {"bw,op=send,duplex",
+       {{lose_completions, kServer, transfer, 4}, {stop, kServer, millisecond, 20}},
+       "ETIMEDOUT",
+       "ETIMEDOUT",
+       kServer},
+
+      // A result is lost.
+      {"ping,count=5", {{Fault::kill, kServer, result}}, "ECONNRESET", "killed"},
+      {"ping,count=5", {{Fault::kill, kClient, result}}, "killed", "ECONNRESET"},
+  };
+  return rows;
+}
+
+TEST(Endings, EachEndGivesTheVerdictOfItsRow) {
+  for (const Row& row : endings()) {
+    for (const bool iwarp : {false, true}) {
+      const Script script{std::string("timeout=2,size=64,txdepth=4,") + row.options, row.injections,
+                          iwarp};
+      const Outcome outcome = play(script);
+      SCOPED_TRACE(describe(script, outcome));
+      EXPECT_EQ(outcome.struck.size(), row.injections.size());
+      EXPECT_EQ(outcome.client.verdict(), row.client);
+      EXPECT_EQ(outcome.server.verdict(), row.server);
+      if (row.blamed == KRP_ROLE_NONE) continue;
+      EXPECT_EQ(outcome.client.failure.end, row.blamed);
+      EXPECT_EQ(outcome.server.failure.end, row.blamed);
+    }
+  }
+}
+
+// Each draw is a statement of its own, so that a seed gives one script under every compiler.
+Script random_script(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto pick = [&](std::initializer_list<const char*> all) {
+    return std::string(all.begin()[random() % all.size()]);
+  };
+  const auto upto = [&](unsigned int most) { return static_cast<unsigned>(1 + random() % most); };
+  Script script{.options = "timeout=1,validate,", .seed = seed};
+  script.options += pick({"ping", "ping,poll", "bw", "bw,op=read", "bw,op=send", "bw,duplex",
+                          "bw,op=send,duplex", "bw,reg_per_io", "wlat", "rlat", "lat,op=send"});
+  script.options += script.options.ends_with("_io") ? ",mem_mode=reg_mr"
+                                                    : pick({",mem_mode=mr", ",mem_mode=reg_mr"});
+  script.options += pick({",size=64", ",size=20000"});
+  script.options += pick({",txdepth=1", ",txdepth=4"});
+  script.options += pick({"", "", ",qps=2"});
+  script.options += pick({"", "", ",warmup=3"});
+  script.options += pick({",count=1", ",count=9", ",count=9", ""});
+  script.iwarp = upto(2) == 1;
+  script.jitter = upto(2) == 1 ? 0 : upto(3000) * kUs;
+
+  const auto fault = static_cast<Fault>(random() % (static_cast<int>(cut_cable) + 1));
+  const krp_role host = upto(2) == 1 ? kClient : kServer;
+  if (fault < stop)
+    script.injections.push_back({fault, host, transfer, upto(12)});
+  else if (upto(4) == 1)
+    script.injections.push_back({fault, host, result});
+  else
+    script.injections.push_back({fault, host, request, upto(24)});
+  if (script.options.find("count=") == std::string::npos) {
+    const krp_role user = upto(2) == 1 ? kClient : kServer;
+    script.injections.push_back({stop, user, millisecond, upto(60)});
+  }
+  return script;
+}
+
+bool was_struck(const Outcome& outcome, std::initializer_list<Fault> faults) {
+  return std::ranges::find_first_of(outcome.struck, faults) != outcome.struck.end();
+}
+
+void expect_earned(const Outcome& outcome) {
+  const krp_spec& spec = outcome.spec;
+  const std::uint64_t streams = spec.qps * ((spec.flags & KRP_REQ_DUPLEX) != 0 ? 2 : 1);
+  EXPECT_FALSE(was_struck(
+      outcome, {corrupt_data, drop_data, bad_lkey, bad_rkey, refuse_post, lose_completions}));
+  EXPECT_GE(outcome.delivered, std::max<std::uint64_t>(spec.count * streams, 1) * spec.size);
+  if (!outcome.client.passed()) return;
+  EXPECT_GE(outcome.delivered, outcome.client.messages * spec.size);
+  EXPECT_GE(outcome.client.messages, std::max<std::uint64_t>(spec.count * streams, 1));
+}
+
+void check_script(const Script& script) {
+  const Outcome outcome = play(script);
+  const Ending& client = outcome.client;
+  const Ending& server = outcome.server;
+  SCOPED_TRACE(describe(script, outcome));
+
+  if (client.passed() || server.passed()) expect_earned(outcome);
+  if (std::ranges::all_of(outcome.struck, [](Fault fault) { return fault == Fault::pause; })) {
+    EXPECT_TRUE(client.passed() && server.passed());
+  }
+  // The limit is timeout=, and 4 s more. A server that has yet to hear its client's has 10 s.
+  if (!was_struck(outcome, {freeze})) {
+    EXPECT_LT(client.time, outcome.struck_at + 5 * kSecond);
+    EXPECT_LT(server.time, outcome.struck_at + (client.messages != 0 ? 5 : 14) * kSecond);
+  }
+  // While the control connection works, the ends tell one story.
+  if (!server.began || was_struck(outcome, {Fault::kill, freeze, remove_device, cut_cable})) return;
+  EXPECT_EQ(client.passed(), server.passed());
+  // On iWARP a refusal looks like a disconnection, so each end may suspect a request of its own.
+  if (std::max(client.failure.certainty, server.failure.certainty) < KRP_CERTAIN_CAUSE) return;
+  EXPECT_EQ(client.failure.status, server.failure.status);
+  EXPECT_EQ(client.failure.request.opcode, server.failure.request.opcode);
+}
+
+// SEEDS=N plays more, and SEED=N begins at that one.
+TEST(Endings, NoEndPassesWhenWorkWasLostAndBothAgreeOnTheCause) {
+  const auto setting = [](const char* name, std::uint64_t usual) {
+    const char* text = getenv(name);
+    return text ? std::stoull(text) : usual;
+  };
+  const std::uint64_t first = setting("SEED", 0);
+  for (std::uint64_t seed = first; seed < first + setting("SEEDS", 500); seed++)
+    check_script(random_script(seed));
+}
+
+}  // namespace
+}  // namespace scripted

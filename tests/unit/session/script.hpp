@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Plays both ends of a run on an in-memory engine, with the faults that a script names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "portable.hpp"
+#include "session/scheduler.hpp"
+#include "uapi/krping_wire.h"
+
+namespace scripted {
+
+enum class Fault {
+  // These strike one request.
+  corrupt_data,
+  drop_data,  // the request completes, and no byte arrives
+  bad_lkey,
+  bad_rkey,
+  refuse_post,
+  lose_completions,  // of this request, and of all that follow it on its send queue
+  // These strike a host.
+  stop,
+  unload,
+  kill,
+  freeze,  // its threads, for a minute; its device goes on
+  pause,   // the same for 0.4 s
+  remove_device,
+  cut_cable,
+};
+
+// What a host has to do `count` times before the fault strikes it.
+enum class Trigger { transfer, request, result, millisecond };
+
+struct Injection {
+  Fault fault;
+  krp_role host;
+  Trigger trigger;
+  unsigned int count = 1;
+};
+
+struct Script {
+  std::string options;  // the client's, without its role and address
+  std::vector<Injection> injections;
+  bool iwarp = false;
+  std::uint64_t jitter = 0;  // the most that a packet is delayed by
+  std::uint64_t seed = 0;    // of those delays
+};
+
+struct Ending {
+  bool began = false;  // a server that no client reaches has no result
+  bool killed = false;
+  krp_failure failure{};
+  std::uint64_t messages = 0;
+  std::uint64_t time = 0;
+
+  bool passed() const { return began && !killed && failure.err == 0; }
+  // "pass", "killed", "none", or the errno's name.
+  std::string verdict() const;
+};
+
+struct Outcome {
+  Ending client;
+  Ending server;
+  krp_spec spec{};              // the client's
+  std::uint64_t delivered = 0;  // bytes of payload that arrived intact
+  std::vector<Fault> struck;
+  std::uint64_t struck_at = 0;  // the time of the last of those
+};
+
+Outcome play(const Script& script);
+
+}  // namespace scripted
