@@ -117,7 +117,7 @@ static int refuse_loopback(const struct krp_spec *spec, struct krp_failure *fail
 	struct krp_text text = krp_text_on(addr, sizeof(addr));
 
 	if (spec->role == KRP_ROLE_SERVER)
-		next = "give addr= the RDMA interface's own address, and keep other hosts out with allow=";
+		next = "use the RDMA interface's own address, and allow= to keep other hosts out";
 	krp_addr_format(&text, &spec->addr);
 	return krp_failure_set(failure, -EINVAL, next,
 			       "%s is a loopback address, which the RDMA core takes for a wildcard, so the server would be open to other hosts",
