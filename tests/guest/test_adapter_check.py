@@ -41,6 +41,7 @@ def test_check_reports_the_drivers_deviations_and_no_others(adapter):
 
     answer = "unknown" if name in PARTIAL else "yes"
     assert report["devices"][0]["storage"] == {"NVMe-oF": answer, "NFS/RDMA": answer}
+    assert bool(adapter.faults.values("adapter")["error_state_refused"]) == (name == "cxgb4")
     if name not in PARTIAL:
         assert len(named(report, "skip")) < 60
         assert KEY_BYTE.isdisjoint(named(report, "skip"))

@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_IN_A_GUEST = re.compile(r"\b(make|git|apt-get|dnf|systemctl|mokutil|fleet|cuda)\b|"
                             r"tests/lab/|/etc/default/")
 
-# One guest plays every host, and the benchmarks are cut short.
+# One guest plays every host, and the benchmarks are cut short, so any comparison may come of them.
 STAGE = r"""
 set -e -o pipefail
 sudo() { "$@"; }
@@ -25,7 +25,7 @@ krpingctl() {
     bw*|lat*|reg*) set -- "${@/%..8M/..128}"; command krpingctl "$@" --count 2 ;;
     check*--only*) command krpingctl "$@" || [ $? = 1 ] ;;
     check*) command krpingctl "$@" --only 'storage/*' || [ $? = 1 ] ;;
-    compare*) command krpingctl "$@" || [ $? = 1 ] ;;
+    compare*) command krpingctl "$@" || [[ $? = [13] ]] ;;
     *) command krpingctl "$@" ;;
     esac
 }

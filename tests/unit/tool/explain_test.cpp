@@ -68,6 +68,8 @@ TEST(ExplainCompletion, AnUnusualStatusIsKeptAndGetsItsUsualCause) {
               testing::HasSubstr("gives no reason"));
   EXPECT_THAT(failure_of_chain("erdma", {KRP_WR_RECV}, KRP_WC_REMOTE_ACCESS).cause,
               testing::HasSubstr("the local key"));
+  EXPECT_THAT(failure_of_chain("iw_cxgb4", {KRP_WR_WRITE}, KRP_WC_LOCAL_ACCESS).cause,
+              testing::HasSubstr("the local key"));
 }
 
 }  // namespace
