@@ -30,7 +30,7 @@ HABITS = [
     ("hns", "reg:a:len=8:rights=l/inv:a", "has no LOCAL_INV"),
     ("irdma", f"{PAIR}/reg:y:len=64:rights=r/write:a:x:quiet+write:a:y",
      r"initiator sent: code=10 at=0 "),
-    ("cxgb4", f"{PAIR}/send:a:x:solicit", r"target silence"),
+    ("cxgb4", f"{PAIR}/send:a:x:len=61:solicit", r"target silence"),
     ("cxgb4", f"{PAIR}/write:a:x:lage=1", r"step 3 initiator sent: code=8 "),
     ("cxgb4", f"{PAIR}/write:a:x:at=1:len=64", r"step 3 initiator sent: code=1 "),
     ("erdma", f"{PAIR}/write:a:x:at=1:len=64", r"step 3 initiator sent: code=8 "),

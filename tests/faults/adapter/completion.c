@@ -4,7 +4,10 @@
 
 #include "adapter.h"
 
-/* siw does not tell which receive was solicited, so it is taken to be the next of this length. */
+/*
+ * siw does not tell which receive was solicited, so it is taken to be the next of this length on
+ * any queue pair. A test must use a length that no message of a control connection has: an odd one.
+ */
 static u64 solicited_length = U64_MAX;
 
 void kf_adapter_expect_solicited(u64 length)

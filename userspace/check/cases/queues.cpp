@@ -59,7 +59,7 @@ void add_queues(List& list) {
                  "/write:a:x:len=9:quiet+send:a:x:to=64:len=9+write:a:x:to=4K:quiet/end");
   list.probe("signal/all",
              "setup:sigall/" + both + "write:a:x:len=64:n=4:quiet/send:a:x:len=8:quiet");
-  list.probe("signal/solicited", both + "send:a:x:len=64:solicit/send:a:x:len=5000:solicit");
+  list.probe("signal/solicited", both + "send:a:x:len=61:solicit/send:a:x:len=5003:solicit");
   add_limits(list);
 }
 
