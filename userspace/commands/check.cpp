@@ -78,11 +78,6 @@ struct Targets {
   std::vector<std::string> left_out;  // the other ports, with the reasons
 };
 
-bool has_address(const Port& port, const krp_addr& address) {
-  return std::ranges::any_of(port.addresses,
-                             [&](const krp_addr& own) { return same_address(own, address); });
-}
-
 std::string why_left_out(const Port& port, const std::set<std::string>& checked) {
   if (port.state != "active") return "it is " + port.state;
   if (port.addresses.empty()) return "it has no IP address";
@@ -97,7 +92,7 @@ void add_loopbacks(Targets& targets) {
   std::set<const Port*> taken;
   for (const krp_addr& address : usable_addresses(targets.ports)) {
     const Port& port = *std::ranges::find_if(targets.ports, [&](const Port& one) {
-      return one.state == "active" && has_address(one, address);
+      return one.state == "active" && has_address(one.addresses, address);
     });
     if (!devices.insert(port.device).second) continue;
     taken.insert(&port);

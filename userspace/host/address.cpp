@@ -61,6 +61,11 @@ bool same_address(const krp_addr& a, const krp_addr& b) {
   return a.family == b.family && std::memcmp(a.bytes, b.bytes, sizeof(a.bytes)) == 0;
 }
 
+bool has_address(const std::vector<krp_addr>& addresses, const krp_addr& address) {
+  return std::ranges::any_of(addresses,
+                             [&](const auto& one) { return same_address(one, address); });
+}
+
 unsigned int scope_index(const krp_addr& address) {
   const char* scope = address.scope;
   if (const unsigned int index = if_nametoindex(scope)) return index;

@@ -12,6 +12,7 @@ namespace krping {
 // With its scope, and without its prefix.
 std::string address_text(const krp_addr& address);
 bool same_address(const krp_addr& a, const krp_addr& b);
+bool has_address(const std::vector<krp_addr>& addresses, const krp_addr& address);
 // Of the interface that its scope names or numbers; 0 if there is none.
 unsigned int scope_index(const krp_addr& address);
 

@@ -114,11 +114,6 @@ std::optional<Finding> down_interface(const Facts& facts, const Port& port) {
               "ip link show dev " + shell_word(interface->name));
 }
 
-bool has_address(const std::vector<krp_addr>& addresses, const krp_addr& address) {
-  return std::ranges::any_of(addresses,
-                             [&](const auto& one) { return same_address(one, address); });
-}
-
 // The kernel gives a bond's GIDs only to its active member, so one port with the GID is enough.
 bool any_port_has_gid(const Facts& facts, const krp_addr& address) {
   return std::ranges::any_of(facts.ports, [&](const PortFacts& port) {
