@@ -3,16 +3,21 @@
 
 import argparse
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from . import demo, driver_check, kbuild, layers, lint, trial
 from .adapters import ADAPTERS
+from .cluster import Cluster
 from .errors import LabError
 from .guest import Guest, boot, boot_pair
+from .host import BUILD, need_program, say
 from .kernels import DEFAULT, NAMED, get_kernel
 from .machine import BOUNCING, HIGH, Config
 from .network import PROVIDERS
@@ -72,6 +77,28 @@ def _shell(args: argparse.Namespace) -> int:
     return 0
 
 
+def _cluster(args: argparse.Namespace) -> int:
+    if not (BUILD / "bin/krpingctl").exists():
+        raise LabError("krpingctl is not built\n  next: run 'make setup tools'")
+    need_program("clush")
+    with (TemporaryDirectory() as folder,
+          closing(Cluster(get_kernel(args.kernel), 4, Path(folder))) as cluster):
+        for guest in cluster.guests:
+            guest.run("rm /root/.bashrc", check=True)  # its noise is for the tests
+        # ssh ignores $HOME, so a wrapper gives it the cluster's hosts.
+        ssh = Path(folder, "ssh")
+        ssh.write_text(f"#!/bin/sh\nexec {need_program('ssh')} -o LogLevel=ERROR"
+                       f" -F '{folder}/ssh_config' \"$@\"\n")
+        ssh.chmod(0o755)
+        env = cluster.environment
+        env |= {"PATH": f"{folder}:{BUILD}/bin:{env['PATH']}", "PS1": r"cluster\$ "}
+        if args.commands is not None:
+            return subprocess.call(["bash", "-c", args.commands], env=env)
+        say('this shell is on your own host, and "exit" ends the guests. Try:\n'
+            "  krpingctl fleet 'node[1-4]' --test doctor\n  ssh node3 krpingctl devices")
+        return subprocess.call(["bash", "--norc"], env=env)
+
+
 def _demo(args: argparse.Namespace) -> int:
     if args.adapter:
         return trial.judge(args.kernel, partial(demo.as_adapter, name=args.adapter))
@@ -107,6 +134,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--timeout", type=float, default=60, metavar="SECONDS")
     run.set_defaults(main=_run)
     add("shell", parents=[guest], help="open a shell in a new guest").set_defaults(main=_shell)
+    nodes = add("cluster", parents=[kernel],
+                help="boot four guests, and open a shell here that reaches them by ssh")
+    nodes.add_argument("commands", nargs="?", help="run these bash commands in place of the shell")
+    nodes.set_defaults(main=_cluster)
     add("build", parents=[kernel], help="build the modules").set_defaults(main=_build)
     show = add("demo", parents=[kernel], help="run every memory mode between two guests")
     show.add_argument("--adapter", choices=ADAPTERS, help="in one guest that imitates this adapter")
