@@ -7,8 +7,8 @@ import pytest
 
 import lab
 from support.cases import LONG
-from support.failing import (DEEPEST, Allocator, check_each_verb_may_fail, kernel_function,
-                             module_text)
+from support.failing import (DEEPEST, Allocator, check_each_call_stack_may_fail,
+                             check_each_verb_may_fail, kernel_function, module_text)
 from support.procfs import PING, PROBE, RW, VARIED, attempt, check_unharmed, loopback
 
 # Frames from the kernel's filter to the caller of the allocator.
@@ -38,9 +38,10 @@ def sweep(guest, provider, allocator, runs, **steps):
 
 
 @pytest.mark.parametrize("provider", lab.PROVIDERS if LONG else ["rxe"])
-@pytest.mark.parametrize("options", VARIED if LONG else [PING])
-def test_each_verb_may_fail(guest, provider, faults, options):
-    check_each_verb_may_fail(guest, provider, faults, options)
+def test_each_verb_may_fail(guest, provider, faults):
+    check_each_verb_may_fail(guest, provider, faults, PING, each=False)
+    if LONG:
+        check_each_call_stack_may_fail(guest, provider, faults)
 
 
 @pytest.mark.parametrize("provider, allocator", [

@@ -25,8 +25,12 @@ class Faults:
         if op:
             settings["ops"] = sum(1 << _OPS.index(word) for word in op.split(","))
         self._on.add(name)
-        writes = [("on", 0), *settings.items(), ("on", 1)]
-        for key, value in writes:
+        self.change(name, on=0)
+        self.change(name, **settings, on=1)
+
+    def change(self, name: str, **settings: int) -> None:
+        """Changes the settings of a fault, and keeps its counts."""
+        for key, value in settings.items():
             self._guest.put(f"{FOLDER}/{name}/{key}", str(value).encode())
 
     def emulate(self, adapter: str) -> None:

@@ -8,7 +8,7 @@ from lab import host, kbuild
 from lab.faults import VERBS
 from support.cases import LONG
 from support.leaks import DEBUGFS
-from support.procfs import PING, PROBE, attempt, check_unharmed, loopback
+from support.procfs import PING, PROBE, VARIED, attempt, check_unharmed, loopback
 
 IWARP_ONLY = {"listen", "connect", "accept"}
 # A run does without these: it assumes the device's defaults, or polls on a timer.
@@ -32,23 +32,45 @@ def refusals(guest, faults, verb, options, each=LONG):
         nth = nth + 1 if each else nth * 4
 
 
-def check_each_verb_may_fail(guest, provider, faults, options):
-    unclear, struck = [], set()
-    for verb in VERBS:
-        for ending in refusals(guest, faults, verb, loopback(guest, provider, options)):
-            struck.add(verb)
-            if not ending.error:
-                # To a probe, a refusal is something to report.
-                clear = verb in DISPENSABLE | IN_TEARDOWN or options == PROBE
-            else:
-                clear = verb not in DISPENSABLE and re.search("EINVAL|-22", ending.line)
-            if not clear:
-                unclear.append(f"{verb}: {ending.line}")
+def is_clear(verb, options, ending):
+    if ending.error:
+        return verb not in DISPENSABLE and re.search("EINVAL|-22", ending.line)
+    # To a probe, a refusal is something to report.
+    return verb in DISPENSABLE | IN_TEARDOWN or options == PROBE
+
+
+def check_refusals(guest, provider, faults, refused):
+    """Takes the verb, the options and the ending of each run. Returns the verbs never refused."""
     faults.off()
-    assert unclear == []
-    if options == PING:
-        assert set(VERBS) - struck == {"create_srq"} | (IWARP_ONLY if provider == "rxe" else set())
+    assert [f"{verb}: {ending.line}" for verb, options, ending in refused
+            if not is_clear(verb, options, ending)] == []
     check_unharmed(guest, provider)
+    called = set(VERBS) - (IWARP_ONLY if provider == "rxe" else set())
+    return called - {verb for verb, *_ in refused}
+
+
+def check_each_verb_may_fail(guest, provider, faults, options, each=LONG):
+    spared = check_refusals(guest, provider, faults, [
+        (verb, options, ending) for verb in VERBS
+        for ending in refusals(guest, faults, verb, loopback(guest, provider, options), each)])
+    assert options != PING or spared == {"create_srq"}
+
+
+def check_each_call_stack_may_fail(guest, provider, faults):
+    """Runs share most of their stacks, and a spin repeats one thousands of times."""
+    refused = []
+    faults.on("refuse", new_stacks=1, times=1)
+    for options in VARIED:
+        while True:
+            ending = attempt(guest, loopback(guest, provider, options))
+            values = faults.values("refuse")
+            if values["hits"] == len(refused):
+                break
+            print(VERBS[values["verb"]], ending.line)
+            refused.append((VERBS[values["verb"]], options, ending))
+            faults.change("refuse", times=len(refused) + 1)
+        assert not ending.error, ending.line
+    assert check_refusals(guest, provider, faults, refused) == set()
 
 
 def kernel_function(guest, name):
