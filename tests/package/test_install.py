@@ -97,7 +97,7 @@ def test_dkms_is_told_to_build_a_vendors_stack_first(tmp_path, vendor):
     assert depends() == []
 
 
-@pytest.mark.parametrize("makefile, words", [(False, "there are none in"), (True, "is built")])
+@pytest.mark.parametrize("makefile, words", [(False, "next: give KDIR="), (True, "is built")])
 def test_a_kdir_that_is_given_must_do(tmp_path, makefile, words):
     if makefile:
         (tmp_path / "Makefile").touch()

@@ -140,8 +140,8 @@ void SweepPrinter::finish(const std::vector<Skip>& skipped) {
   for (const std::string& rail : have_resent_)
     remark(on_rail(
         printable(rail),
-        "Packets were lost or late and had to be resent, so the speed is low for that reason. "
-        "Repeat with another --tos, in case this traffic class is a lossy one."));
+        "Packets were lost or late and had to be resent, which lowers the speed. If that happens "
+        "in every run, repeat with another --tos, in case this traffic class is a lossy one."));
   for (const ResultTable& table : tables) {
     for (const std::string& note : table.footnotes) remark(printable(note));
     if (!style_.csv && !style_.modes_table && !is_summed_up_)

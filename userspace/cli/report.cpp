@@ -39,8 +39,10 @@ std::string make_report(const Arguments& args, bool colour, Output& out) {
   const std::vector<Saved> results = transformed(args.operands, load);
   if (!args.has("csv") && !args.has("text")) return as_page(results, out);
   if (measurements_of(records_of(results)).empty())
-    throw usage_error("--csv and --text show measurements, such as those of bw, and there are none",
-                      "leave the flag out for a page, which shows every kind of result");
+    throw usage_error(
+        "--csv and --text show the results of ping, bw, lat, reg and io, and there "
+        "are none",
+        "leave the flag out for a page, which shows every kind of result");
   if (args.has("text")) return as_text(results, colour);
   std::vector<Record> records = records_of(results);
   for (const Saved& result : results)

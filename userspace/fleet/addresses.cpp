@@ -39,6 +39,8 @@ void take(Host& host, const Offer& offer) {
   host.network = by_lid ? "InfiniBand" : network_of(offer.address);
 }
 
+constexpr const char* kCheckCable = "check its cable and its switch port";
+
 std::optional<Error> lack_of(const std::string& rail, const Inventory& inventory,
                              const std::vector<Offer>& offers) {
   const auto lacks = [](const char* what, const char* next) {
@@ -48,7 +50,7 @@ std::optional<Error> lack_of(const std::string& rail, const Inventory& inventory
   if (link == inventory.has_link.end())
     return lacks("is missing",
                  "run krpingctl doctor there, and compare its devices with another's");
-  if (!link->second) return lacks("has no link", "check its cable and its switch port");
+  if (!link->second) return lacks("has no link", kCheckCable);
   if (!offers.empty()) return std::nullopt;
   return lacks("has no address",
                "give its interface an address; krpingctl devices there lists what it has");
@@ -73,6 +75,20 @@ std::vector<Host> adapters_on(const std::string& rail, const std::vector<Host>& 
 
 }  // namespace
 
+void refuse_dead_ports(std::vector<Host>& hosts, const std::vector<Inventory>& inventories) {
+  std::map<std::string, std::set<HostId>> users;
+  for (HostId id = 0; id < hosts.size(); id++)
+    for (const Offer& offer : inventories[id].offers) users[offer.device].insert(id);
+  const auto present = std::ranges::count_if(hosts, [](const Host& host) { return !host.error; });
+  for (HostId id = 0; id < hosts.size(); id++)
+    for (const auto& [device, is_up] : inventories[id].has_link)
+      if (!is_up && !hosts[id].error && 2 * std::ssize(users[device]) > present)
+        hosts[id].error.emplace(
+            ExitCode::fault, "cannot_serve",
+            fmt::format("has no link on {}, unlike most hosts", device),
+            fmt::format("{}, or choose another adapter with --device", kCheckCable));
+}
+
 void choose_addresses(std::vector<Host>& hosts, std::vector<std::vector<Offer>> offers,
                       const std::optional<krp_addr>& wanted) {
   struct Support {
@@ -81,6 +97,7 @@ void choose_addresses(std::vector<Host>& hosts, std::vector<std::vector<Offer>> 
   };
   std::map<std::string, Support> networks;
   for (HostId id = 0; id < hosts.size(); id++) {
+    if (hosts[id].error) continue;
     std::erase_if(offers[id], [&](const Offer& offer) { return !is_wanted(offer, wanted); });
     for (const Offer& offer : offers[id])
       networks.try_emplace(fabric_of(offer), Support{{}, networks.size()})

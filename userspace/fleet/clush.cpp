@@ -133,6 +133,9 @@ void Agents::on_host_exit(HostId id, std::string_view status) {
     fail_host(id, "host_down", "cannot be logged in to" + said, login_advice(access_));
   else if (access_.by_launcher && status == "1")
     fail_host(id, "host_down", "is not reached by the launcher" + said, login_advice(access_));
+  else if (status == "127" && state.last_error.find("sudo: ") != std::string::npos &&
+           state.last_error.find("krpingctl") == std::string::npos)
+    fail_host(id, "no_tool", "has no sudo" + said, "leave out --sudo, or pass --user root");
   else if (status == "127" || status == "126" || state.last_error.starts_with(kExecFailed))
     fail_host(id, "no_tool", "cannot find or run krpingctl" + said,
               "install it there, or say where it is with --remote-path");

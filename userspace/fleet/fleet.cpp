@@ -145,6 +145,8 @@ class Leader {
                                     "install this version there, or give one --device");
     }
     const std::vector<Inventory> inventories = transformed(replies, inventory_in);
+    if (options_.rails.empty() && !options_.device && !options_.network)
+      refuse_dead_ports(machines_, inventories);
     if (options_.rails.empty())
       choose_addresses(machines_, transformed(inventories, &Inventory::offers), options_.network);
     set_entries(options_.rails.empty() ? machines_
@@ -243,8 +245,11 @@ void run_fleet(const FleetOptions& options, const Words& names, Output& out) {
   if (options.is_between_hosts() && result.readings.empty())
     throw Error(EINVAL, names.front() + " can serve, but one host has no partner",
                 "name two or more, or pass --test doctor or --test check");
-  out.print(result.left_out.empty() ? "\nfound no fault\n"
-                                    : "\nfound no fault in what was tested\n");
+  const bool warned = std::ranges::any_of(
+      out.json()["findings"], [](const Json& one) { return one["severity"] == "warning"; });
+  out.print(warned                    ? "\nfound no error, but see the warnings\n"
+            : result.left_out.empty() ? "\nfound no fault\n"
+                                      : "\nfound no fault in what was tested\n");
 }
 
 }  // namespace krping::fleet

@@ -73,7 +73,11 @@ struct Inventory {
   std::map<std::string, bool> has_link;  // for each adapter, named as in an Offer
 };
 
-// addresses.cpp. Picks each host's address from its offers inside `wanted`: a point-to-point one if
+// addresses.cpp. Sets the error of a host that has no link on an adapter that most hosts use.
+// Otherwise the test would move to a network that all still share, and pass.
+void refuse_dead_ports(std::vector<Host>& hosts, const std::vector<Inventory>& inventories);
+
+// Picks each host's address from its offers inside `wanted`: a point-to-point one if
 // most hosts have such, or the one on the network that most share. Sets the error of a host that
 // has none.
 void choose_addresses(std::vector<Host>& hosts, std::vector<std::vector<Offer>> offers,

@@ -458,6 +458,9 @@ void present_readings(const FleetResult& result, const FleetOptions& options, Ou
   const bool tested = !result.readings.empty();
   if (tested && !out.as_json()) {
     out.print(heading(result, options) + scale_line(scale, options));
+    if (!options.criteria.threshold && scale.typical > 0 && result.readings.size() <= 2)
+      out.print(fmt::format("One link has nothing to be compared with, so give {} to judge it\n",
+                            scale.is_rate ? "--min-bandwidth" : "--max-latency"));
     if (!io.empty()) out.print("\nThe medians of the runs:\n" + io_lines(io));
     if (options.pattern == Pattern::incast && scale.is_rate) out.print(incast_line(result));
     out.print("\n" + draw_map(result, scale, out.colour()));

@@ -298,11 +298,12 @@ TEST(FleetManual, NamesEveryFlagAndKey) {
     for (const auto& [key, value] : object.items()) EXPECT_THAT(manual, HasSubstr("`" + key + "`"));
 }
 
-// In place of clush. Host a is slow, b is stuck, c is silent and d has no krpingctl.
+// In place of clush. Host a is slow, b is stuck, c is silent, d has no krpingctl and e no sudo.
 constexpr const char* kFakeClush = R"(
   say() { echo "$1: Welcome@krpingctl-fleet-1 $2"; }
   for host in a b c; do say $host '{"token": "'$host'"}'; done
   printf 'd: sh: krpingctl: not found\nclush: d: exited with exit code 127\n' >&2
+  printf 'e: sh: sudo: not found\nclush: e: exited with exit code 127\n' >&2
   while read -r line; do
     case $line in
       "") say a {}; say b {} ;;
@@ -312,7 +313,7 @@ constexpr const char* kFakeClush = R"(
 
 TEST(FleetAgents, SlowStuckSilentAndMissingAreToldApart) {
   using namespace std::chrono_literals;
-  std::vector<Host> hosts{{"a"}, {"b"}, {"c"}, {"d"}};
+  std::vector<Host> hosts{{"a"}, {"b"}, {"c"}, {"d"}, {"e"}};
   const Capture out, err;
   Output output({out.stream(), err.stream()}, false);
   const Interrupts interrupts;
@@ -325,6 +326,8 @@ TEST(FleetAgents, SlowStuckSilentAndMissingAreToldApart) {
   EXPECT_THAT(hosts[1].error->what(), HasSubstr("would not stop 'bw'"));
   EXPECT_THAT(hosts[2].error->what(), HasSubstr("fell silent"));
   EXPECT_THAT(hosts[3].error->what(), HasSubstr("krpingctl: not found"));
+  ASSERT_TRUE(hosts[4].error);
+  EXPECT_THAT(hosts[4].error->next, HasSubstr("leave out --sudo"));
 }
 
 std::vector<std::string> chosen(const std::vector<std::vector<const char*>>& all,
@@ -372,6 +375,29 @@ Simulation with_rails(std::size_t count, int rails, const std::string& flags,
   cluster.result.hosts = split_into_rails(hosts, inventories, cluster.options);
   cluster.result.left_out = adapters_left_out(hosts, inventories, cluster.result.hosts);
   return cluster;
+}
+
+TEST(FleetAddresses, ADeadPortIsNamedAndMovesNoHostToAnotherNetwork) {
+  std::vector<Inventory> inventories;
+  with_rails(4, 2, " --device all", [&](const auto& all) { inventories = all; });
+  inventories[0].offers.erase(inventories[0].offers.begin());
+  inventories[0].has_link["r0"] = false;
+  std::vector<Host> hosts(4);
+  refuse_dead_ports(hosts, inventories);
+  choose_addresses(hosts, transformed(inventories, &Inventory::offers), {});
+  EXPECT_THAT(
+      transformed(hosts,
+                  [](const Host& one) { return one.error ? one.error->what() : one.device; }),
+      ElementsAre("has no link on r0, unlike most hosts", "r0", "r0", "r0"));
+}
+
+TEST(FleetText, OneLinkWithoutAThresholdIsNotJudgedInSilence) {
+  const auto shown = [](std::size_t hosts, const char* flags) {
+    return Simulation(hosts, flags, [](Pair) { return 1; }).run().shown(false);
+  };
+  EXPECT_THAT(shown(2, ""), HasSubstr("give --min-bandwidth"));
+  for (const std::string& text : {shown(2, " --min-bandwidth 1M"), shown(3, "")})
+    EXPECT_THAT(text, testing::Not(HasSubstr("give --min-bandwidth")));
 }
 
 TEST(FleetRails, NameTheBadAdapterAndWhatWasLeftOut) {
