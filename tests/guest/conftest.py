@@ -10,6 +10,7 @@ import lab
 from lab import storage
 from lab.adapters import ADAPTERS
 from lab.faults import Faults
+from support.cases import LONG
 
 # The guests that tests share, by the fixture that asks for them.
 SHAPES = {
@@ -35,9 +36,10 @@ def batch_of(item):
 
 
 def pytest_itemcollected(item):
-    """With several workers, each takes a batch at a time."""
+    """With several workers, each takes a batch at a time. A rare shape is booted by only one."""
     kernel, shapes, name = batch_of(item)
-    item.add_marker(pytest.mark.xdist_group("-".join((kernel, *shapes, name))))
+    is_rare = set(shapes) - {"guest", "pair"} and not LONG
+    item.add_marker(pytest.mark.xdist_group("-".join((kernel, *shapes, "" if is_rare else name))))
 
 
 @pytest.hookimpl(trylast=True)

@@ -7,10 +7,10 @@ import re
 import pytest
 
 from lab.adapters import ADAPTERS
-from support.cases import LONG, under
+from support.cases import pick, under
 from support.check import KEY_BYTE, check, named, stock_failures
 
-pytestmark = [] if LONG else [pytest.mark.one_kernel]
+pytestmark = pick(short=[pytest.mark.one_kernel], long=[])
 
 RESETS = {"qp/reset-each", "qp/reset-discards", "qp/reuse"}
 # Beyond the base's own: each cause that is reported, and its cases.
@@ -27,19 +27,27 @@ DEVIATIONS = {
 }
 # These cannot run the kernel's storage drivers, so most cases are out of their reach.
 PARTIAL = ("hns", "hns_hip08")
+# The short form runs the whole catalogue for one adapter of each transport. For the others it runs
+# their deviations, and the cases that depend most on an adapter's limits.
+WHOLE = pick(short=("mlx5", "cxgb4"), long=ADAPTERS)
 
 
 @under(*(name for name in ADAPTERS if name != "mana"))
 def test_check_reports_the_drivers_deviations_and_no_others(adapter):
     guest, name = adapter.guest, adapter.name
-    result = guest.run(f"krpingctl check {guest.device(adapter.provider)} --json", timeout=300)
+    expected = DEVIATIONS.get(name, [])
+    only = () if name in WHOLE else sorted({"storage", "limits"}.union(*expected))
+    result = guest.run(f"krpingctl check {adapter.device} --json"
+                       + "".join(f" --only {case}" for case in only), timeout=300)
     report = json.loads(result.out)
     assert report.get("error", {"code": "fault"})["code"] == "fault"
     stock = stock_failures(guest, adapter.provider)
-    expected = DEVIATIONS.get(name, [])
     assert named(report, "fail") - stock == set().union(*expected) - stock
     causes = [set(cause["cases"]) for cause in report["causes"] if cause["verdict"] == "fail"]
     assert [cases for cases in expected if cases not in causes] == []
+    assert name in PARTIAL or "storage/nvme/io" in named(report, "pass")
+    if only:
+        return
 
     answer = "unknown" if name in PARTIAL else "yes"
     assert report["devices"][0]["storage"] == {"NVMe-oF": answer, "NFS/RDMA": answer}
@@ -69,7 +77,7 @@ def test_a_driver_without_kernel_queue_pairs_has_its_port_checked(adapter):
     assert named(check(adapter.guest, "rxe0", 1), "fail") == {"query/speed"}
 
 
-@under("bnxt_re", "cxgb4", "hns", "mlx5")
+@under("bnxt_re", "cxgb4", *pick(short=(), long=("hns", "mlx5")))
 def test_exploring_does_no_harm(adapter):
     device = adapter.guest.device(adapter.provider)
     result = adapter.guest.run(f"krpingctl check {device} --explore 2 --seed 1 --json", timeout=300)

@@ -94,7 +94,7 @@ def test_the_ladder_tells_why_a_chosen_case_cannot_connect(guest, faults):
     ("sign_extend", "a valid request fails, with a region that starts between 2^31 and 2^32")])
 def test_one_bug_is_one_cause(guest, faults, fault, cause):
     faults.on(fault)
-    report = check(guest, "rxe", "*")[1]
+    report = check(guest, "rxe", "address", "layout", "transfer", "storage")[1]
     stock = stock_failures(guest, "rxe") | stock_notes(guest, "rxe")
     assert [one["cause"] for one in report["causes"] if set(one["cases"]) - stock] == [cause]
     assert "key fails" not in report["devices"][0]["summary"]

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from support import wire
-from support.cases import MODES
+from support.cases import MODES, one_kernel_if_short
 from support.faulty_peer import Client, Peer
 from support.procfs import errno_of, latest, latest_as, live, passes, run, serve, write
 from support.random_faults import RESENT
@@ -154,6 +154,7 @@ def test_stopping_an_endless_run_that_has_just_stalled_is_no_pass(guest, faults,
         assert outcome.reason in ("no_completion", "no_progress"), outcome.message
 
 
+@one_kernel_if_short
 def test_a_registration_that_rxe_repeats_is_named(pair):
     near, far = pair
     server = serve(far, "timeout=60")

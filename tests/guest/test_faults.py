@@ -6,6 +6,7 @@ import pytest
 import lab
 from lab.faults import FOLDER
 from lab.guest import parse_result
+from support.cases import one_kernel_if_short
 
 OPS = ["write", "read", "send"]
 LENGTH = 4 * 4096
@@ -26,6 +27,7 @@ def damage(report):
 INTACT = (0, -1)
 
 
+@one_kernel_if_short
 @keys
 @pytest.mark.parametrize("op", OPS)
 def test_bus_mode_shows_each_missing_sync(bus_guest, op, keys):
@@ -38,11 +40,13 @@ def test_plain_devices_hide_a_missing_sync(guest, faults, provider):
     assert damage(transfer(guest, provider, "write", "no_device_sync", "no_cpu_sync")) == INTACT
 
 
+@one_kernel_if_short
 def test_bus_mode_maps_from_an_offset_and_stops_short(bus_guest):
     report = transfer(bus_guest, "rxe", "write", "partial")
     assert (report["length"], damage(report)) == (3 * 4096 - 100, INTACT)
 
 
+@one_kernel_if_short
 def test_bus_mode_takes_inline_data_from_the_cpu(bus_guest):
     assert damage(transfer(bus_guest, "rxe", "send", "dma", "inline", "no_device_sync")) == INTACT
 
@@ -63,6 +67,7 @@ def test_corrupt_changes_the_chosen_byte_on_the_way(guest, faults, provider, op,
     assert faults.hits("corrupt") == 1
 
 
+@one_kernel_if_short
 @pytest.mark.parametrize("op", OPS)
 def test_corrupt_works_in_bus_mode(bus_guest, faults_in, op):
     faults_in(bus_guest).on("corrupt", offset=5000, period=3 * 4096 - 100)

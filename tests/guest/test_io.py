@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from support.cases import MODES, pick
+from support.cases import MODES, one_kernel_if_short, pick
 from support.procfs import (all_pass, await_traffic, errno_of, held, latest, latest_as, live,
                             loopback, passes, run, serve, write)
 from support.random_faults import RESENT
@@ -32,10 +32,12 @@ def test_each_pair_of_modes(guest, provider):
     check_each_pair_of_modes(guest, provider)
 
 
+@one_kernel_if_short
 def test_each_pair_of_modes_with_bounce_buffers(bus_guest):
     check_each_pair_of_modes(bus_guest, "rxe")
 
 
+@one_kernel_if_short
 def test_every_mode_between_two_guests(pair, provider):
     near, far = pair
     addr = far.addr(provider)
@@ -78,8 +80,9 @@ def test_the_device_sees_a_registration_and_a_remote_invalidation_for_each_io(gu
 
 
 @pytest.mark.one_kernel
-@pytest.mark.parametrize("engine, qps", [("kernel", 256), ("user", pick(short=48, long=256))])
-def test_many_queue_pairs(guest, provider, engine, qps):
+@pytest.mark.parametrize("engine", ("kernel", "user"))
+def test_many_queue_pairs(guest, provider, engine):
+    qps = 256 if (provider, engine) == ("rxe", "kernel") else pick(short=40, long=256)
     one, = tool(guest, f"io {guest.addr(provider)} --loopback --engine {engine} --qps {qps} --srq "
                        "--size 8K --tx-depth 2 --count 3 --timeout 60 --mem-mode mr")["runs"]
     assert one["messages"] == 3 * qps
@@ -132,6 +135,7 @@ def test_unloading_ends_a_run_that_reconnects(guest):
     assert errno_of(job.wait()) == "ESHUTDOWN"
 
 
+@one_kernel_if_short
 @pytest.mark.parametrize("is_back", (True, False))
 def test_a_run_outlives_its_server_only_within_max_outage(pair, provider, is_back):
     near, far = pair

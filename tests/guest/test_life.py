@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from support.cases import one_kernel_if_short
 from support.procfs import (all_pass, await_traffic, errno_of, held, latest, latest_as, live,
                             passes, run, serve, write)
 
@@ -119,6 +120,7 @@ def test_a_client_asks_again_for_an_address_until_half_its_timeout(pair, engine)
     assert client.wait(60).rc == server.wait().rc == 0
 
 
+@one_kernel_if_short
 @pytest.mark.parametrize("frozen", ("client", "server"))
 def test_a_vanished_peer_ends_the_run(pair, provider, frozen):
     """A READ's target posts nothing but heartbeats."""

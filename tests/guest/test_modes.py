@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.cases import KINDS, MODES, makes_sense
+from support.cases import KINDS, MODES, long_only, makes_sense, one_kernel_if_short
 from support.procfs import all_pass, check_every_mode_between, held, latest_as, passes, run, serve
 
 
@@ -28,15 +28,18 @@ def test_mode_matrix(guest, provider):
     check_matrix(guest, guest.addr(provider))
 
 
+@one_kernel_if_short
 def test_mode_matrix_with_bounce_buffers(bus_guest):
     check_matrix(bus_guest, bus_guest.addr("rxe"))
 
 
+@one_kernel_if_short
 def test_large_buffers_with_bounce_buffers(bus_guest):
     all_pass(bus_guest, [f"loopback,addr={bus_guest.addr('rxe')},mem_mode={mode},{kind},validate,"
                          "size=2200001,count=2" for mode in MODES for kind in ("ping", "bw")])
 
 
+@one_kernel_if_short
 def test_every_mode_between_two_guests(pair, provider):
     check_every_mode_between(*pair, provider, "size=20000,count=10")
 
@@ -161,6 +164,7 @@ def test_a_send_of_more_pieces_than_receives(guest):
 
 
 @pytest.mark.one_kernel
+@long_only
 def test_one_gibibyte(high_guest):
     outcome = passes(high_guest, f"loopback,addr={high_guest.addr('siw')},size=1G,count=1,validate",
                      timeout=900)
@@ -168,6 +172,7 @@ def test_one_gibibyte(high_guest):
 
 
 @pytest.mark.parametrize("place", ("low", "high"))
+@one_kernel_if_short
 def test_place(high_guest, place):
     for outcome in all_pass(high_guest, [
             f"loopback,addr={high_guest.addr('rxe')},mem_mode={mode},place={place},size=64K,"

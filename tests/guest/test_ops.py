@@ -3,6 +3,7 @@
 
 import pytest
 
+from support.cases import one_kernel_if_short
 from support.procfs import all_pass, held, run, serve
 from support.tool import tool
 
@@ -10,6 +11,7 @@ OPS = ("op=add", "op=cas", "op=write,imm,size=5001", "op=send,imm,size=5001")
 SHAPE = "count=40,txdepth=8"
 
 
+@one_kernel_if_short
 def test_each_runs_in_every_mode_that_has_it(bus_guest):
     strings = [f"loopback,addr={bus_guest.addr('rxe')},{kind},{op},{SHAPE},{memory}"
                for op in OPS for kind in ("bw", "bw,duplex,validate", "lat,validate")

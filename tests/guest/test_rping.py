@@ -3,8 +3,12 @@
 
 import pytest
 
-from support.cases import MODES
+from support.cases import MODES, one_kernel_if_short, pick
 from support.procfs import all_pass, await_traffic, errno_of, latest, passes, run, serve, write
+
+# rping's text has a first letter that comes round after 58 pings, so one run makes more than that.
+RUNS = list(zip(MODES, (64, 65535, 26, 4097, 1000, 30000), pick(short=[60] + [3] * 5,
+                                                                long=[60] * 6)))
 
 
 def rping_server(guest, addr, flags):
@@ -13,27 +17,30 @@ def rping_server(guest, addr, flags):
     return job
 
 
+@one_kernel_if_short
 def test_rping_as_the_client(pair, provider):
     near, far = pair
     addr = far.addr(provider)
-    for mode, size in zip(MODES, (64, 65535, 26, 4097, 1000, 30000)):
+    for mode, size, count in RUNS:
         server = serve(far, f"addr={addr},mem_mode={mode}")
-        client = near.run(f"steady-rping -c -a {addr} -C 60 -S {size} -V -v")
-        assert client.rc == 0 and "ping data: rdma-ping-59: " in client.out, client
+        client = near.run(f"steady-rping -c -a {addr} -C {count} -S {size} -V -v")
+        assert client.rc == 0 and f"ping data: rdma-ping-{count - 1}: " in client.out, client
         assert "mismatch" not in client.err
         assert server.wait().rc == 0
         served = latest(far)[0]
-        assert (served.protocol, served.messages, served.size) == ("rping", 60, size)
+        assert (served.protocol, served.messages, served.size) == ("rping", count, size)
 
 
+@one_kernel_if_short
 def test_rping_as_the_server(pair, provider):
     near, far = pair
     addr = far.addr(provider)
-    for mode, size in zip(MODES, (64, 65535, 26, 4097, 1000, 30000)):
+    for mode, size, count in RUNS:
         server = rping_server(far, addr, f"-S {size} -V -v")
-        outcome = passes(near, f"client,addr={addr},mem_mode={mode},size={size},count=60,validate")
-        assert (outcome.protocol, outcome.messages) == ("rping", 60)
-        assert "server ping data: rdma-ping-59: " in server.wait().out
+        outcome = passes(near, f"client,addr={addr},mem_mode={mode},size={size},count={count},"
+                               "validate")
+        assert (outcome.protocol, outcome.messages) == ("rping", count)
+        assert f"server ping data: rdma-ping-{count - 1}: " in server.wait().out
 
 
 @pytest.mark.one_kernel

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from lab.slurm import Slurm
-from support.cases import LONG
+from support.cases import long_only
 
-pytestmark = [pytest.mark.one_kernel, pytest.mark.skipif(not LONG, reason="needs LONG=1")]
+pytestmark = [pytest.mark.one_kernel, long_only]
 
 AS_USER = "cd /tmp; exec setpriv --reuid 1000 --regid 65534 --clear-groups"
 FLEET = ("krpingctl fleet --launcher srun --engine user --device siw0 --size 4K --json "

@@ -7,10 +7,12 @@ That `check` answers yes for both on these devices is in test_check.py.
 import pytest
 
 from lab.storage import NFS, NVME, PASSED, Storage, serve
+from support.cases import one_kernel_if_short
 
 each_driver = pytest.mark.parametrize("driver", (NVME, NFS), ids=("nvme", "nfs"))
 
 
+@one_kernel_if_short
 @each_driver
 def test_real_storage_passes(storage_guest, driver, provider):
     assert Storage(storage_guest).judge(driver, provider) == PASSED

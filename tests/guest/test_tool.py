@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support import standin
+from support.cases import one_kernel_if_short
 from support.tool import NOBODY, report_of, start_server, tool
 
 ENGINES = ("kernel", "user")
@@ -29,6 +30,7 @@ def resources(guest):
     return guest.run("rdma resource show", check=True).out
 
 
+@one_kernel_if_short
 @pytest.mark.parametrize("server_engine", ENGINES)
 def test_every_pairing_passes_every_test_with_validation(pair, provider, server_engine):
     near, far = pair

@@ -81,7 +81,9 @@ def _clock() -> str:
     program = BUILD / "lab/tsc"
     with locked(program):
         run("gcc", "-O2", "-Wall", "-Werror", "-o", program, LAB / "tsc.c")
-        return f"tsc_early_khz={int(run(program))}"
+        khz = int(run(program))
+    # With lpj, no CPU spins to time its delay loop. This value is for Debian's 250 ticks a second.
+    return f"tsc_early_khz={khz} lpj={4 * khz}"
 
 
 def _nic(port: Port, wire: socket.socket | None) -> list[str]:

@@ -23,6 +23,11 @@ def pick(short, long):
     return long if LONG else short
 
 
+# For a test whose other kernels add little for their time. Only the long form runs those.
+one_kernel_if_short = pick(short=pytest.mark.one_kernel, long=lambda test: test)
+long_only = pytest.mark.skipif(not LONG, reason="only with LONG=1")
+
+
 def under(*names: str) -> pytest.MarkDecorator:
     """Runs a test under each of these adapter profiles."""
     return pytest.mark.parametrize("adapter", names, indirect=True)
