@@ -73,6 +73,7 @@ void krp_rounds_next(struct krp_ep *ep)
 {
 	struct krp_result *result = ep->result;
 	struct krp_rounds *rounds = &ep->rounds;
+	u64 stop_at = ep->loop.stop_at;
 
 	rounds->count++;
 	rounds->messages = result->local.counter[KRP_CNT_MESSAGES];
@@ -91,6 +92,8 @@ void krp_rounds_next(struct krp_ep *ep)
 	if (rounds->planned) {
 		/* The round had passed, so a failure is that of its teardown. */
 		ep->evidence.own[KRP_STAGE_TEST] = result->failure;
+		/* A stop that came too late for that round's result keeps its time limit. */
+		ep->loop.stop_at = stop_at;
 	} else {
 		ep->engine->sleep(ep, KRP_OUTAGE_PAUSE_NS);
 		check_outage(ep, result->failure.err ? result->failure.cause : NULL);

@@ -264,6 +264,9 @@ static void play_round(struct krp_ep *ep)
 	if (!ret)
 		run_test(ep);
 	krp_qp_group_gather(ep);
+	/* Our result must carry a stop that has just come, or the peer expects another round. */
+	if (ep->status.leaving && ep->engine->stopped(ep))
+		krp_tick(ep);
 	/* The client may be back as soon as it has our result. */
 	if (keeps_listening(ep) && ep->status.leaving)
 		ep->engine->expect(ep);

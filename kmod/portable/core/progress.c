@@ -15,6 +15,8 @@
 #define KRP_GRACE_NS		(300 * NSEC_PER_MSEC)
 /* If it does not finish: how long it has to show progress before it counts as stalled. */
 #define KRP_STALL_NS		(1000 * NSEC_PER_MSEC)
+/* How long a stopped server waits for a client that it cannot tell yet. */
+#define KRP_TELL_NS		(1000 * NSEC_PER_MSEC)
 /* From a stop until we give up on the peer's result; a stop has 2 s in all. */
 #define KRP_STOP_NS		(1400 * NSEC_PER_MSEC)
 /* A run with count= or duration= had stalled if it did nothing for this long before a stop. */
@@ -65,8 +67,11 @@ static int stop_endless(struct krp_ep *ep)
 {
 	const struct krp_ring *sq = &ep->data->sq;
 	u64 waited = ep->loop.now - ep->loop.stop_at;
+	/* A peer that has sent its result answers nothing more, and does not wait long for ours. */
+	bool drained = ep->inbox.stopped && sq->done == sq->posted &&
+		       ep->loop.now - ep->loop.worked_at >= KRP_SLEEP_NS;
 
-	if (waited < KRP_GRACE_NS) {
+	if (waited < KRP_GRACE_NS && !drained) {
 		ep->loop.done_in_grace = sq->done;
 		return 0;
 	}
@@ -88,9 +93,19 @@ static int notice_stop(struct krp_ep *ep)
 	return why;
 }
 
+/*
+ * A server cannot send its result before the client's first message on the control connection,
+ * which between two rounds is yet to be made. A loopback run has only its client's verdict to give.
+ */
+static bool waits_to_tell(const struct krp_ep *ep)
+{
+	return !krp_is_client(ep) && !ep->worker && !ep->ctrl.msgq.ready && !ep->ctrl.msgq.bare &&
+	       !krp_has(ep, KRP_F_OWN_CLIENT) && ep->loop.now - ep->loop.stop_at < KRP_TELL_NS;
+}
+
 static int check_stop(struct krp_ep *ep)
 {
-	int why = notice_stop(ep);
+	int ret, why = notice_stop(ep);
 
 	if (!why)
 		return 0;
@@ -102,7 +117,8 @@ static int check_stop(struct krp_ep *ep)
 		if (ep->loop.now - ep->loop.worked_at > KRP_MOVING_NS)
 			return krp_explain_stall(ep);
 	}
-	return krp_failure_set_stop(krp_failure_of(ep), why);
+	ret = krp_failure_set_stop(krp_failure_of(ep), why);
+	return waits_to_tell(ep) ? 0 : ret;
 }
 
 static bool has_keepalives(const struct krp_ep *ep)

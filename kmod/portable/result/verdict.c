@@ -77,7 +77,8 @@ static void judge_endless(const struct krp_evidence *ev, struct krp_failure *ver
 
 	if (verdict->err && verdict->err != -ECANCELED && !from_stop)
 		return;
-	if (!ev->nothing_done || ev->peer.err) {
+	/* The peer's own failure says why nothing was done. One that it relays from us does not. */
+	if (!ev->nothing_done || (ev->peer.err && ev->peer.end != ev->role)) {
 		pass(verdict);
 		return;
 	}
@@ -134,8 +135,8 @@ static void judge_exchange(const struct krp_evidence *ev, struct krp_failure *ve
 		krp_failure_set_as(restate(ev, verdict, ""), KRP_REASON_CONN_LOST,
 				   ev->rping ? NEXT_RPING : KRP_NEXT_PEER_UP,
 				   "the peer closed the connection, or it was lost");
-	/* The module is being unloaded, which explains a lost connection and a failed peer. */
-	if (ev->stop == -ESHUTDOWN && (verdict->err || ev->peer.err) &&
+	/* The module is being unloaded, which explains a peer that left without a result. */
+	if (ev->stop == -ESHUTDOWN && verdict->err && !ev->result_received &&
 	    verdict->certainty < KRP_CERTAIN_CAUSE)
 		krp_failure_set_stop(restate(ev, verdict, "exchanging results"), ev->stop);
 }
@@ -153,6 +154,9 @@ static bool peer_knows_better(const struct krp_evidence *ev, const struct krp_fa
 		return ours->end != ev->role;
 	if (theirs->certainty > ours->certainty)
 		return true;
+	/* A stop must not hide a fault that the peer saw at the same time. */
+	if (ours->reason == KRP_REASON_STOPPED)
+		return theirs->certainty == KRP_CERTAIN_CAUSE && theirs->reason != ours->reason;
 	/* A peer that gave up waiting has closed the connection, and refused nothing. */
 	if (theirs->err == -ETIMEDOUT && is_conn_lost(ev, ours))
 		return true;

@@ -63,6 +63,16 @@ const std::vector<Row> kEndings{
     {"ping", {{stop, kClient, millisecond, 20}}, "pass", "pass"},
     {"bw,qps=2", {{stop, kServer, millisecond, 20}}, "pass", "pass"},
     {"bw,warmup=1000000", {{stop, kClient, millisecond, 20}}, "nothing_done", "nothing_done", kClient},
+    // The client is told also if the server is stopped between two rounds, or if it is slow itself.
+    {"io,count=999,reconnect=1ms", {{stop, kServer, result}}, "stopped", "stopped", kServer},
+    {"io,reconnect=1ms", {{stop, kServer, result}}, "pass", "pass"},
+    {"rlat,qps=2", {{stop, kServer, millisecond, 20}, {kPause, kClient, result}}, "pass", "pass"},
+    // The stop finds one worker before its start, and comes back in the server's result.
+    {"bw,op=send,mem_mode=mr,size=20000,qps=2,warmup=3,validate",
+     {{kPause, kClient, request, 10}, {stop, kClient, millisecond, 12}}, "nothing_done", "nothing_done", kClient},
+    // An unload changes nothing once the results are on their way.
+    {"ping,count=999", {{stop, kClient, millisecond, 20}, {unload, kServer, result}},
+     "stopped", "stopped", kClient},
     // A stop does not hide a stall: of the run, of one direction, or of one of its queue pairs.
     {"rlat", {{lose_completions, kClient, transfer, 3}, {stop, kClient, millisecond, 20}},
      "no_completion", "no_completion", kClient},
@@ -114,6 +124,35 @@ void play_rows(const std::vector<Row>& rows, bool rping) {
 TEST(Endings, EachEndGivesTheVerdictOfItsRow) { play_rows(kEndings, false); }
 
 TEST(Endings, SoDoesEachEndOfARunWithRping) { play_rows(kRpingEndings, true); }
+
+TEST(Endings, AServerThatIsStoppedAsItAcceptsTellsItsClient) {
+  // The jitter spreads the steps of connecting over these milliseconds.
+  for (unsigned int ms = 1; ms < 20; ms++) {
+    const Script script{.options = "ping,count=999",
+                        .injections = {{stop, kServer, millisecond, ms}},
+                        .jitter = 5 * kMs};
+    const Outcome outcome = play(script);
+    SCOPED_TRACE(describe(script, outcome));
+    EXPECT_EQ(outcome.client.verdict(), outcome.server.began ? "stopped" : "no_server");
+  }
+}
+
+TEST(Endings, AStoppedServerWaitsOnlyBrieflyForAClientThatDoesNotReturn) {
+  const Outcome outcome = play({.options = "io,count=999,reconnect=1ms,timeout=9",
+                                .injections = {{stop, kServer, result}, {stop, kClient, result}}});
+  EXPECT_EQ(outcome.server.verdict(), "stopped");
+  EXPECT_LT(outcome.server.time, outcome.struck_at + 1400 * kMs);
+}
+
+TEST(Endings, AClientThatIsStoppedBeforeTheResultOfARoundCallsOffTheNext) {
+  for (unsigned int nth = 1; nth < 20; nth++) {
+    const Script script{.options = "io,seed=1,size=64,txdepth=1,count=99,reconnect=1ms",
+                        .injections = {{stop, kClient, request, nth}}};
+    const Outcome outcome = play(script);
+    SCOPED_TRACE(describe(script, outcome));
+    EXPECT_EQ(outcome.server.verdict(), outcome.stopped_unconnected ? "peer_silent" : "stopped");
+  }
+}
 
 TEST(Endings, AClientTriesAgainOnlyWithinItsWait) {
   EXPECT_EQ(play({.options = "count=1,wait=2", .listens_at = 1500 * kMs}).client.verdict(), "pass");
@@ -206,10 +245,12 @@ void check_script(const Script& script) {
   }
   // While the control connection works, the ends tell one story.
   if (!server.began || was_struck(outcome, {Fault::kill, freeze, remove_device, cut_cable})) return;
-  // There is no control connection between two rounds, where a stop may find the server.
-  if (outcome.spec.reconnect_ms != 0 && client.failure.reason == KRP_REASON_CONN_LOST &&
-      was_struck(outcome, {stop, unload}))
+  // A stopped client makes no new connection, so its server may know only that it has gone.
+  if (outcome.stopped_unconnected) {
+    for (const Ending& end : {client, server})
+      EXPECT_TRUE(end.failure.certainty <= KRP_CERTAIN_LOST || end.stopped_by == end.failure.err);
     return;
+  }
   EXPECT_EQ(client.passed(), server.passed());
   // Where neither has a request to blame, each may describe the stall or the stop in its own way.
   if (std::max(client.failure.certainty, server.failure.certainty) < KRP_CERTAIN_SUSPECT) return;

@@ -18,6 +18,11 @@ constexpr std::size_t kTcpWindow = 4;  // in requests
 
 krp_role host_of(const Endpoint& endpoint) { return static_cast<krp_role>(endpoint.own.spec.role); }
 
+// The control connection of worker 0, which carries the result of the whole run.
+bool is_first_control(const krp_rdma& rdma) {
+  return rdma.endpoint->worker == 0 && rdma.endpoint->ctrl.rdma == &rdma;
+}
+
 bool is_read(const krp_wr& wr) { return wr.req.opcode == KRP_WR_READ || krp_wr_is_atomic(&wr); }
 
 bool is_payload(const krp_wr& wr) { return (wr.flags & KRP_WR_MESSAGE) == 0; }
@@ -130,6 +135,7 @@ Outcome Fabric::play() {
       scheduler_.at(one.count * kMs, [this, one] { strike(one.fault, one.host); });
   start(add_endpoint(outcome_.spec));
   scheduler_.run();
+  outcome_.stopped_unconnected &= reported_round_ != endpoints_.front().rounds.count;
   outcome_.client = ending_of(KRP_ROLE_CLIENT);
   outcome_.server = ending_of(KRP_ROLE_SERVER);
   return outcome_;
@@ -144,6 +150,7 @@ Ending Fabric::ending_of(krp_role host) const {
   const auto& counter = first->own.local.counter;
   return {.began = true,
           .killed = hosts_.at(host).killed,
+          .stopped_by = hosts_.at(host).stopped,
           .failure = first->own.failure,
           .messages = counter[KRP_CNT_MESSAGES],
           .time = first->ended_at,
@@ -202,8 +209,11 @@ void Fabric::strike(Fault fault, krp_role host) {
     listening_ = true;
     return;
   }
-  if (fault == Fault::stop || fault == Fault::unload)
+  // As in the module, a run keeps the first reason to stop that it is given.
+  if ((fault == Fault::stop || fault == Fault::unload) && victim.stopped == 0) {
+    if (host == KRP_ROLE_CLIENT) outcome_.stopped_unconnected = !client_can_report_;
     victim.stopped = fault == Fault::stop ? -ECANCELED : -ESHUTDOWN;
+  }
   if (fault == Fault::freeze || fault == Fault::pause)
     victim.frozen_until = scheduler_.now() + (fault == Fault::freeze ? 60 * kSecond : 400 * kMs);
   cable_is_cut_ |= fault == Fault::cut_cable;
@@ -261,8 +271,9 @@ void Fabric::on_request(krp_rdma& client, const krp_hello& hello) {
 void Fabric::accept(krp_rdma& rdma, const krp_hello& hello) {
   if (rdma.failed) return;
   set_stage(rdma, KRP_CM_UP);
-  transmit([&client = *rdma.peer, hello] {
+  transmit([this, &client = *rdma.peer, hello] {
     if (client.state.stage <= KRP_CM_UP) client.state.hello = hello;
+    client_can_report_ |= is_first_control(client);
     set_stage(client, KRP_CM_UP);
   });
 }
@@ -295,13 +306,19 @@ int Fabric::post_send(krp_rdma& rdma, u32 slot, const krp_wr& wr) {
   if (!is_read(wr)) request.bytes.assign(bytes, bytes + wr.req.len);
   request.bytes.insert(request.bytes.end(), wr.buf->data + wr.tail.addr,
                        wr.buf->data + wr.tail.addr + wr.tail.len);
+  const bool is_capsule = (wr.buf->uses & KRP_USE_CAPSULES) != 0;
+  const bool is_result = !is_payload(wr) && !is_capsule && !script_.rping && wr.req.len != 0 &&
+                         bytes[offsetof(krp_wire_header, type)] == KRP_MSG_RESULT;
+  if (is_result && rdma.host == KRP_ROLE_CLIENT && is_first_control(rdma)) {
+    client_can_report_ = false;
+    reported_round_ = rdma.endpoint->rounds.count;
+  }
   count(rdma.host, Trigger::request);
   if (is_payload(wr))
     request.fault = count(rdma.host, Trigger::transfer);
-  else if ((wr.buf->uses & KRP_USE_CAPSULES) != 0)
+  else if (is_capsule)
     request.fault = count(rdma.host, Trigger::capsule);
-  else if (!script_.rping && wr.req.len != 0 &&
-           bytes[offsetof(krp_wire_header, type)] == KRP_MSG_RESULT)
+  else if (is_result)
     request.fault = count(rdma.host, Trigger::result);
   if (request.fault == Fault::refuse_post) return -EINVAL;
   if (request.fault == Fault::lack_opcode) return -EOPNOTSUPP;

@@ -137,6 +137,8 @@ class Fabric {
   std::vector<u8> latest_payload_;
   bool listening_ = true;
   bool cable_is_cut_ = false;
+  bool client_can_report_ = false;     // it has a control connection, and sent no result on it
+  std::optional<u32> reported_round_;  // that of the client's latest result
   u32 last_key_ = 0;
   Outcome outcome_;
 };

@@ -71,6 +71,7 @@ constexpr std::uint64_t dma_address_of(unsigned int worker) {
 struct Ending {
   bool began = false;  // a server that no client reaches has no result
   bool killed = false;
+  int stopped_by = 0;  // the errno of a stop or an unload that struck its host
   krp_failure failure{};
   std::uint64_t messages = 0;
   std::uint64_t time = 0;
@@ -93,6 +94,9 @@ struct Outcome {
   std::uint64_t delivered = 0;  // bytes of payload that arrived intact
   std::vector<Fault> struck;
   std::uint64_t struck_at = 0;  // the time of the last of those
+  // The client sent no result in its last round, because it was stopped or unloaded before that
+  // round had a control connection, and after any earlier round's result had been posted.
+  bool stopped_unconnected = false;
 };
 
 Outcome play(const Script& script);

@@ -80,6 +80,24 @@ TEST_F(Verdict, AWorkersFaultOutweighsAStopAndWhatItDidToTheOthers) {
   EXPECT_STREQ(verdict().step, " (QP 3)");
 }
 
+TEST_F(Verdict, AStopGivesWayToAFaultThatThePeerSaw) {
+  we_saw(KRP_REASON_STOPPED);
+  ev_.peer = failure_at(KRP_ROLE_SERVER, KRP_REASON_BAD_DATA);
+  EXPECT_EQ(verdict().reason, KRP_REASON_BAD_DATA);
+  ev_.peer = failure_at(KRP_ROLE_SERVER, KRP_REASON_STOPPED);
+  EXPECT_EQ(verdict().end, KRP_ROLE_CLIENT);
+}
+
+TEST_F(Verdict, AnUnloadExplainsALostConnectionOnlyIfThePeerSentNoResult) {
+  we_saw(KRP_REASON_CONN_LOST);
+  ev_.stop = -ESHUTDOWN;
+  ev_.peer = failure_at(KRP_ROLE_SERVER, KRP_REASON_BAD_DATA);
+  EXPECT_EQ(verdict().reason, KRP_REASON_BAD_DATA);
+  ev_.peer = {};
+  ev_.result_received = false;
+  EXPECT_EQ(verdict().reason, KRP_REASON_UNLOADING);
+}
+
 TEST_F(Verdict, WhatEndedThePeersRunIsALostPeerHereAndKeepsItsReason) {
   ev_.peer = failure_at(KRP_ROLE_SERVER, KRP_REASON_UNLOADING);
   EXPECT_EQ(verdict().err, -ECONNRESET);
