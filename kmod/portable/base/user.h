@@ -35,6 +35,7 @@ typedef __s32 s32;
 
 #ifndef __cplusplus
 
+#define noinline	__attribute((__noinline__))
 #define BIT_ULL(n)	(1ULL << (n))
 #define S32_MAX		0x7fffffff
 #define U32_MAX		(~0U)

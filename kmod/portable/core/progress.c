@@ -103,12 +103,11 @@ static bool waits_to_tell(const struct krp_ep *ep)
 	       !krp_has(ep, KRP_F_OWN_CLIENT) && ep->loop.now - ep->loop.stop_at < KRP_TELL_NS;
 }
 
-static int check_stop(struct krp_ep *ep)
+/* Out of line, or every pass of the loop would save the registers that this needs. */
+static noinline int obey_stop(struct krp_ep *ep, int why)
 {
-	int ret, why = notice_stop(ep);
+	int ret;
 
-	if (!why)
-		return 0;
 	ep->result->stopped = true;
 	if (why == -ECANCELED && (ep->clock.started || ep->rounds.planned)) {
 		if (ep->clock.started && krp_spec_is_endless(krp_spec_of(ep)))
@@ -119,6 +118,13 @@ static int check_stop(struct krp_ep *ep)
 	}
 	ret = krp_failure_set_stop(krp_failure_of(ep), why);
 	return waits_to_tell(ep) ? 0 : ret;
+}
+
+static int check_stop(struct krp_ep *ep)
+{
+	int why = notice_stop(ep);
+
+	return why ? obey_stop(ep, why) : 0;
 }
 
 static bool has_keepalives(const struct krp_ep *ep)
