@@ -54,12 +54,17 @@ def test_expect_log_and_junit(guest, faults):
 
     text = json.dumps(before, indent=1).replace("\n", "\r\n")
     guest.put("/tmp/before", text.encode("utf-8-sig"))
-    assert check(guest, f"{some} --expect /tmp/before", 0)["worse"] == []
+    assert check(guest, f"{some} --expect /tmp/before --junit /tmp/junit", 0)["worse"] == []
+    suite = ElementTree.fromstring(guest.read("/tmp/junit"))[0]
+    assert [[part.tag for part in case] for case in suite] == [[], ["skipped"]]
+    assert suite.get("failures") == "0"
     guest.put("/tmp/cut", text[:200].encode())
     assert "cut short" in check(guest, f"{some} --expect /tmp/cut", 2)["error"]["message"]
 
     faults.on("corrupt", op="write", offset=10)
-    after = check(guest, f"{some} --expect /tmp/before", 1)
+    after = check(guest, f"{some} --expect /tmp/before --junit /tmp/junit", 1)
+    suite = ElementTree.fromstring(guest.read("/tmp/junit"))[0]
+    assert [[part.tag for part in case] for case in suite][:2] == [["failure"], ["skipped"]]
     assert [change["name"] for change in after["worse"]] == ["transfer/write/small"]
     faults.off()
     guest.put("/tmp/after", json.dumps(after).encode())

@@ -11,7 +11,7 @@ from support.doctor import (LIBRARIES, advice, advises, apt, cure, doctor, only,
                             problems, sh)
 from support.doctor import close_guests_after_a_failure  # noqa: F401
 from support.standin import stock_module
-from support.tool import NOBODY
+from support.tool import NOBODY, tool
 
 pytestmark = pytest.mark.one_kernel
 
@@ -272,3 +272,8 @@ def test_debians_own_dat_conf_is_one_finding(guest, udapl):
     cure(guest, only(doctor(guest), "dat-no-entry", severity="warning"))
     only(doctor(guest), "dat-examples", "ofa-v2-local", severity="info")
     assert dtest(guest, "ofa-v2-local") == "listens"
+
+
+def test_a_mistyped_device_is_not_only_taken_for_a_host(guest):
+    error = tool(guest, "doctor mlx5_7", rc=3)["error"]
+    assert error["code"] == "unknown_host" and "no device" in error["message"]

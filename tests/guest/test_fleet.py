@@ -171,6 +171,16 @@ def test_of_four_rails_the_slow_adapter_and_the_one_without_an_address_are_named
     assert_nothing_is_left(cluster)
 
 
+def test_a_dead_port_is_named_though_another_network_works(cluster, fleet, cleanup):
+    cleanup.callback(cluster.guests[1].restore_link, "siw")
+    cluster.guests[1].cut_link("siw")
+    cluster.guests[1].wait_until(lambda: "DOWN" in cluster.guests[1].read(
+        "/sys/class/infiniband/siw0/ports/1/state"))
+    result = fleet(f"node[1-3] --test ping {BRIEF} {PATIENT}", rc=1)
+    assert blamed(result) == [("cannot_serve", ["node2"])]
+    assert runs_of(result) == every_pair(["node1", "node3"])
+
+
 def test_rails_are_tested_without_rdma_cm(cluster, fleet, cleanup):
     """In a ring, each host must serve by TCP while it is a client itself."""
     names = "".join(f"{guest.addr('siw')} {name}\n" for name, guest in zip(NAMES, cluster.guests))

@@ -48,7 +48,8 @@ struct CheckResult {
   std::vector<Answer> storage;
   std::string explored;  // how many random probes had each verdict, if any ran
   std::vector<std::string> not_covered;
-  std::optional<Error> unfinished;  // why cases that the device could run have no verdict
+  std::optional<Error> unfinished;       // why cases that the device could run have no verdict
+  std::set<std::string> known_failures;  // the cases that --expect accepts
   double seconds = 0;
 
   std::string name() const { return static_cast<const char*>(local.device); }
@@ -107,7 +108,8 @@ using Expectation = std::map<std::string, std::map<std::string, Verdict>>;
 Expectation expectation_of(const Saved& saved);
 // Reports the verdicts that changed, and returns an error if any got worse. Unless the user has
 // `chosen` the device or `interrupted` the check, an expected device that is missing is worse too.
-std::optional<Error> compare(const Expectation& expected, const std::vector<CheckResult>& checks,
+// Fills in each check's `known_failures`.
+std::optional<Error> compare(const Expectation& expected, std::vector<CheckResult>& checks,
                              bool chosen, bool interrupted, Output& out);
 
 // Text that suits a patch's cover letter.

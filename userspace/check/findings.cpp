@@ -249,6 +249,20 @@ Answer answer_for(const Consumer& consumer, const std::vector<Result>& results) 
   return {consumer.name, "yes"};
 }
 
+// A check of a few cases clears few traits, so another may explain the same failures as well.
+bool has_rival(Traits culprit, const Finding& finding, const std::vector<Result>& results) {
+  if (is_whole(results)) return false;
+  Traits shared = ~culprit;
+  krp_engine engine{};
+  for (const Result& result : results)
+    if (contains(finding.subjects, result.name)) {
+      shared &= result.judgement.traits;
+      engine = result.engine;
+    }
+  return std::ranges::any_of(suspects(results, engine),
+                             [shared](Traits suspect) { return has(shared, suspect); });
+}
+
 }  // namespace
 
 Findings group(const std::vector<Result>& results) {
@@ -271,7 +285,8 @@ Findings group(const std::vector<Result>& results) {
       return culprit[one] == traits && (traits != 0 || (one->judgement.rule == first.rule &&
                                                         one->judgement.verdict == first.verdict));
     }));
-    if (traits != 0) findings.back().message += ", with " + describe(traits);
+    if (traits != 0 && !has_rival(traits, findings.back(), results))
+      findings.back().message += ", with " + describe(traits);
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;

@@ -173,9 +173,14 @@ std::string junit(std::vector<CheckResult> checks, const std::optional<Error>& e
   // The cases' own verdicts already show the error "fault", but no other.
   if (error && error->code != "fault" && std::ranges::none_of(checks, is_unfinished))
     checks.back().unfinished = error;
-  for (CheckResult& check : checks)
+  for (CheckResult& check : checks) {
+    for (Result& result : check.results)
+      if (check.known_failures.contains(result.name))
+        result.judgement = {.verdict = Verdict::skip,
+                            .detail = "fails as expected: " + result.judgement.detail};
     if (const auto& why = check.unfinished)
       check.results.push_back({"check", "", {.verdict = Verdict::fail, .detail = why->what()}});
+  }
 
   std::string text = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n";
   for (const CheckResult& check : checks) {
@@ -224,17 +229,18 @@ Expectation expectation_of(const Saved& saved) {
   return expected;
 }
 
-std::optional<Error> compare(const Expectation& expected, const std::vector<CheckResult>& checks,
+std::optional<Error> compare(const Expectation& expected, std::vector<CheckResult>& checks,
                              bool chosen, bool interrupted, Output& out) {
   Json& json = out.json();
   for (const char* key : {"worse", "better"}) json[key] = Json::array();
   std::string worse, better;
-  for (const CheckResult& check : checks) {
+  for (CheckResult& check : checks) {
     for (const Result& result : check.results) {
       const Verdict now = result.judgement.verdict;
       const auto before = verdict_before(expected, check.name(), result.name, chosen);
       const bool is_worse = now > before.value_or(Verdict::skip);
       const bool is_better = before && now < *before && now != Verdict::skip;
+      if (now == Verdict::fail && !is_worse) check.known_failures.insert(result.name);
       if (result.judgement.untried || !(is_worse || is_better)) continue;
       const char* key = is_worse ? "worse" : "better";
       json[key].push_back({{"name", result.name},

@@ -126,7 +126,8 @@ void Verbs::add_registration(Chain& chain, std::size_t index, std::uint32_t mapp
     return;
 
   WorkRequest request = begin(chain, index, kRegister);
-  request.words += fmt::format(" of {} bytes at {}", region.len, address(step.region, 0));
+  request.words +=
+      fmt::format(" of {} at {}", count_of(region.len, "byte"), address(step.region, 0));
   request.traits |= traits_of(region.layout, target) | bit(Trait::reused, region.registrations > 1);
   if (foreign) refuse(request, Expected::key_operation, "that registers another PD's region");
   if (was_valid) refuse(request, Expected::key_operation, "that registers a valid region again");
@@ -311,8 +312,8 @@ void Verbs::add_transfer(Chain& chain, std::size_t index, std::uint32_t nth) {
   request.operand = step.arg[KRP_ARG_VALUE];
   request.miss = step.arg[KRP_ARG_MISS];
   const std::array ends{address(step.region, local.offset), address(step.remote, remote.offset)};
-  request.words += fmt::format(" of {} bytes from {} to {}", local.len, ends.at(fetches(request)),
-                               ends.at(!fetches(request)));
+  request.words += fmt::format(" of {} from {} to {}", count_of(local.len, "byte"),
+                               ends.at(fetches(request)), ends.at(!fetches(request)));
   request.traits |= length_traits(local.len) | bit(Trait::sges, here.sges > 1) |
                     bit(Trait::many_sges, here.sges > 4);
 

@@ -91,6 +91,18 @@ Peer peer_of(const Arguments& args) {
   return peer;
 }
 
+// The operand may also have been meant as a device.
+std::vector<krp_addr> resolve_operand(const std::string& name) {
+  try {
+    return resolve(name);
+  } catch (const Error& error) {
+    if (error.code != "unknown_host") throw;
+    throw Error(error.exit, error.code,
+                fmt::format("{}, and no device has that name", error.what()),
+                error.next + "; krpingctl devices lists this host's devices");
+  }
+}
+
 // The path that a run with these arguments would take. Without --source or --device, it goes to the
 // first of a name's addresses that RDMA can reach.
 Path best_path(const Arguments& args, const Facts& facts, const std::vector<Port>& ports) {
@@ -103,7 +115,7 @@ Path best_path(const Arguments& args, const Facts& facts, const std::vector<Port
           "take one from krpingctl devices");
     return find_path(*route.address, facts.caller, route.source);
   }
-  const std::vector<krp_addr> addresses = resolve(args.operands.front());
+  const std::vector<krp_addr> addresses = resolve_operand(args.operands.front());
   for (const krp_addr& address : addresses)
     if (Path path = find_path(address, facts.caller); route_findings(facts, path).empty())
       return path;

@@ -171,6 +171,14 @@ TEST(Findings, OneCauseIsOneFindingAndTheReachIsNamed) {
   EXPECT_THAT(reach(results, {}).at(0).answer, HasSubstr("0 to 4 GiB - 1 only; use fast_reg"));
 }
 
+TEST(Findings, NoTraitIsNamedWhileAnotherWouldDoAsWell) {
+  const Traits odd = bit(Trait::odd_length) | bit(Trait::read);
+  std::vector results{result_of("order/fenced-read", Verdict::fail, odd | bit(Trait::fenced))};
+  EXPECT_THAT(group(results).at(0).message, testing::Not(HasSubstr(", with")));
+  results.push_back(result_of("transfer/read/small", Verdict::pass, odd));
+  EXPECT_THAT(group(results).at(0).message, HasSubstr("fence"));
+}
+
 TEST(Findings, AKeyIsNotBlamedForABadPageList) {
   const Traits keyed = bit(Trait::dma_key) | bit(Trait::write);
   const Traits paged = bit(Trait::pages) | bit(Trait::write);
@@ -331,7 +339,8 @@ TEST(Check, GivesACauseWithItsExampleInJson) {
 std::string changes(const Expectation& expected, const CheckResult& check, bool chosen) {
   const Capture text;
   Output out({text.stream(), text.stream()}, false);
-  const bool failed = compare(expected, {check}, chosen, false, out).has_value();
+  std::vector checks{check};
+  const bool failed = compare(expected, checks, chosen, false, out).has_value();
   EXPECT_EQ(failed, text.text().starts_with("\nworse"));
   return text.text().substr(1);
 }
