@@ -86,6 +86,12 @@ int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr 
 		return krp_failure_set(failure, -ENODEV,
 				       "use an address of an interface that 'rdma link' lists, or add one: rdma link add rxe0 type rxe netdev NAME",
 				       "no RDMA device of this host has the address %s", name);
+	case -ENOMEM:
+	case -ENOBUFS:
+	case -ENFILE:	/* iWARP's socket could not be allocated */
+		return krp_failure_set(failure, -ENOMEM, "free some memory, or end some processes",
+				       "no memory to listen at %s port %llu (%s)", name, spec->port,
+				       krp_errno_name(err));
 	default:
 		/* To callers, EINVAL means wrong options. */
 		return krp_failure_set(failure, err == -EINVAL ? -EIO : err,

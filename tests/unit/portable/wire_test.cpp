@@ -294,4 +294,18 @@ TEST(Failure, EveryDocumentedErrnoCrossesTheWire) {
   EXPECT_EQ(krp_errno_from_wire(krp_errno_to_wire(-EDOM)), -EIO);
 }
 
+TEST(Failure, AListenerWithoutASocketSaysThatMemoryIsShort) {
+  const krp_spec spec{};
+  krp_failure failure{};
+  EXPECT_EQ(krp_server_cannot_listen(&spec, &spec.addr, -ENFILE, &failure), -ENOMEM);
+  EXPECT_THAT(failure.cause, testing::HasSubstr("(ENFILE)"));
+}
+
+TEST(Failure, AnErrnoThatDriversReturnHasItsName) {
+  for (const int err : {ENXIO, E2BIG, EEXIST, ENOSYS, EOVERFLOW, EMSGSIZE, EREMOTEIO}) {
+    EXPECT_STREQ(krp_errno_name(-err), strerrorname_np(err));
+    EXPECT_EQ(krp_errno_from_wire(krp_errno_to_wire(-err)), -err);
+  }
+}
+
 }  // namespace
