@@ -117,6 +117,17 @@ def test_a_crash_is_reported_with_the_console(kernel):
 
 
 @one_kernel
+def test_a_guest_survives_patches_to_code_that_another_cpu_runs(guest):
+    """Each switch patches the scheduler. Without krp_retranslate, one in a hundred is an oops."""
+    switch = "/proc/sys/kernel/sched_schedstats"
+    busy = guest.start("exec taskset 2 sh -c 'yes | cat > /dev/null'")
+    guest.run(f"taskset -p 1 $$; for i in $(seq 200); do echo 1 > {switch}; echo 0 > {switch}; done",
+              300, check=True)
+    assert busy.running
+    busy.signal("KILL")
+
+
+@one_kernel
 def test_qemu_dies_with_a_killed_lab(request, kernel):
     script = ("import lab, os, sys\n"
               "guest = lab.Guest(lab.get_kernel(sys.argv[1]), lab.Config())\n"

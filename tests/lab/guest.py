@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from .arch import HOST
 from .channel import TIMEOUT, Channel, Job, Result
 from .errors import CommandFailed, CommandTimeout, GuestLost
 from .kernels import Kernel
@@ -66,6 +67,7 @@ class Guest:
         return self.start("\n".join([
             "set -e",
             "shopt -s nullglob",
+            "modprobe krp_retranslate" if self.kernel.arch == HOST else "",
             "for cpu in /sys/devices/system/cpu/cpu[1-9]*; do echo 1 > $cpu/online; done",
             f"echo {self.name} > /proc/sys/kernel/hostname",
             "ip link set lo up",

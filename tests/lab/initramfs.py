@@ -127,7 +127,8 @@ def build(kernel: Kernel, faults: bool = True, extras: Extras = Extras()) -> Pat
     archive.link("/sbin", "bin")
     archive.link("/usr/bin", "../bin")
     _add_programs(archive, kernel.arch, extras)
-    _add_modules(archive, kernel, kbuild.MODULES if faults else (kbuild.KRPING,), extras)
+    ours = kbuild.MODULES if faults else (kbuild.KRPING,)
+    _add_modules(archive, kernel, ours + (kbuild.RETRANSLATE,) * (kernel.arch == HOST), extras)
     for path in sorted((LAB / "rootfs").rglob("*")):
         if path.is_file():
             archive.copy(f"/{path.relative_to(LAB / 'rootfs')}", path)

@@ -25,6 +25,7 @@ class Module:
 KRPING = Module("rdma_krping", ROOT, ("kmod", "uapi"))
 FAULTS = Module("krp_faults", ROOT / "tests/fixtures/faults", (".",))
 BARE = Module("krp_bare", ROOT / "tests/bench/bare", (".",))  # only make bench loads it
+RETRANSLATE = Module("krp_retranslate", ROOT / "tests/lab/retranslate", (".",))  # for x86 only
 MODULES = (KRPING, FAULTS)
 
 

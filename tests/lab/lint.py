@@ -12,7 +12,7 @@ from .errors import LabError
 from .host import JOBS, LAB, ROOT, run, say
 from .kernels import DEFAULT, Kernel, get_kernel
 
-_MODULES = (*kbuild.MODULES, kbuild.BARE)
+_MODULES = (*kbuild.MODULES, kbuild.BARE, kbuild.RETRANSLATE)
 
 
 def _checkpatch(kernel: Kernel, source: Path) -> str:
