@@ -84,6 +84,17 @@ def test_cases_that_found_no_memory_are_no_pass(guest):
     assert report["error"]["code"] == "untried" and "1 case " in report["error"]["message"]
 
 
+def test_cases_that_wait_too_long_for_a_place_run_later(guest):
+    """On this slow link, one case keeps the only place for longer than the others wait."""
+    guest.run("krpingctl serve --detach --allow-probe --max-clients 1", check=True)
+    guest.run("tc qdisc add dev lo root netem delay 80ms", check=True)
+    try:
+        report = check(guest, f"--peer {guest.addr('siw')} --only 'protection/rights/read*'", 0)
+    finally:
+        guest.run("tc qdisc del dev lo root; krpingctl stop --all", check=True)
+    assert len(report["cases"]) > 2 and {case["verdict"] for case in report["cases"]} == {"pass"}
+
+
 def test_exploring_that_runs_out_of_memory_is_no_pass(guest):
     guest.run("krpingctl serve --detach --allow-probe --max-mem 200K", check=True)
     report = check(guest, "--peer 192.0.2.1 --explore 2 --seed 1 --jobs 1", 3)

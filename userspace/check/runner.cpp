@@ -231,11 +231,14 @@ std::vector<Result> Runner::run_on(Engine& engine, const std::vector<Case>& case
   Judgements judged;
   std::vector<ActiveCase> suspects;
   std::vector<std::size_t> unconfirmed;  // their verdicts stand only if a probe still connects
+  std::vector<std::size_t> crowded_out;  // our other cases had the peer's places
   const auto done = [&](const ActiveCase& active, const Run& run) {
     Judgement& judgement = judged[active.index] = judge(run);
     timeouts_ += judgement.timed_out ? 1 : 0;
     if (judgement.verdict == Verdict::fail || judgement.untried)
       unconfirmed.push_back(active.index);
+    if (!active.alone && run.result.failure.reason == KRP_REASON_SERVER_BUSY)
+      crowded_out.push_back(active.index);
     if (active.alone)
       add_warning(judgement, active.warning);
     else if (!active.warning.empty())
@@ -251,6 +254,7 @@ std::vector<Result> Runner::run_on(Engine& engine, const std::vector<Case>& case
   } catch (const Error& error) {
     give_up(error, cases, unconfirmed, judged);
   }
+  for (const std::size_t index : crowded_out) judged[index] = run_one(cases[index]).judgement;
   trace_warnings(cases, suspects, judged);
 
   std::vector<Result> results;
