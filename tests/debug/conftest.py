@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """One guest for all tests, since a boot and an audit each take long under the checkers."""
 
+import re
+
 import pytest
 
 import lab
 from lab import coverage, health
 from lab.kernels import DEBUG
 from support.leaks import Audit
+
+# See docs/reference/drivers.md. It needs a connection that ends in siw's handshake.
+SIW_LOCK = re.compile(r"became SOFTIRQ-irq-unsafe at:\n(.*\n){1,3} +siw_cm_llp_state_change")
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +35,7 @@ def audited(kernel):
 
 
 @pytest.fixture
-def audit(audited, watch):
+def audit(request, audited, watch):
     current = audited()
     guest, = watch([current.guest])
     mark = guest.mark_log()
@@ -38,6 +43,8 @@ def audit(audited, watch):
     # A guest whose kernel has complained is about to be closed, and its counts would go with it.
     if not guest.closed and health.complaints(guest.log_since(mark)):
         coverage.collect(guest)
+        if SIW_LOCK.search(guest.log_since(mark)):
+            request.node.add_marker(pytest.mark.kernel_complains("SOFTIRQ-unsafe lock order"))
 
 
 @pytest.fixture
