@@ -31,7 +31,8 @@ def test_nothing_is_left_and_each_checker_is_live(audit, guest):
     guest.put(f"{FOLDER}/tripwire/kmemleak", b"1")
     leaks = audit.unreferenced()
     assert leaks
-    assert [leak for leak in leaks if not re.search(r"kmemleak\+\S+ \[krp_faults\]", leak)] == []
+    others = [leak for leak in leaks if not re.search(r"kmemleak\+\S+ \[krp_faults\]", leak)]
+    assert not others, "".join(others)
 
     for name, report in REPORTS.items():
         mark = guest.mark_log()

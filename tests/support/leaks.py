@@ -89,7 +89,9 @@ class Audit:
         path = f"{DEBUGFS}/kmemleak"
         found = self.guest.run(f"set -e; echo scan > {path}; sleep {KMEMLEAK_MIN_AGE};"
                                f"echo scan > {path}; cat {path}", timeout=600, check=True).out
-        return re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
+        # See docs/reference/drivers.md: the core leaks requests that our listener never saw.
+        return [leak for leak in re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
+                if "siw_cm_work_handler" not in leak or "[rdma_krping]" in leak]
 
     def close_books(self):
         """All but kmemleak's part. It leaves the module unloaded."""
