@@ -288,7 +288,7 @@ def test_iwarp_against_roce(near, far):
 def test_loss_one_way(near, far):
     serve(far)
     drop(far, "match ip protocol 17 0xff", "pass random determ drop 23")
-    assert "low for that reason" in sh(near, f"krpingctl bw {HOST} --count 4")
+    assert "had to be resent" in sh(near, f"krpingctl bw {HOST} --count 4")
     paste(near, only(doctor(near, HOST, NOBODY), "packets-resent", "completer_retry_err",
                      severity="warning"))
     sh(far, "tc qdisc del dev eth0 clsact")

@@ -92,7 +92,7 @@ def test_memory_stays_level_while_io_reconnects(guest, provider, say):
         job = guest.start_put("/proc/krping", loopback(
             guest, provider, "io,size=8K,txdepth=8,qps=2,srq,reconnect=10ms").encode())
         most = []
-        while job.running and (not most or reconnects(guest) < rounds):
+        while job.running and (not any(most) or reconnects(guest) < rounds):
             most.append(int(guest.read(f"{PARAMETERS}/held_bytes")))
         job.signal("INT")
         guest.wait_until(lambda: not live(guest))

@@ -252,7 +252,9 @@ Answer answer_for(const Consumer& consumer, const std::vector<Result>& results) 
 // A check of a few cases clears few traits, so another may explain the same failures as well.
 bool has_rival(Traits culprit, const Finding& finding, const std::vector<Result>& results) {
   if (is_whole(results)) return false;
-  Traits shared = ~culprit;
+  // The traits of an address imply each other, and their order puts the narrowest first.
+  constexpr Traits kOfAddress = 2 * bit(Trait::chosen_address) - bit(Trait::zero_address);
+  Traits shared = ~((culprit & kOfAddress) != 0 ? culprit | kOfAddress : culprit);
   krp_engine engine{};
   for (const Result& result : results)
     if (contains(finding.subjects, result.name)) {
