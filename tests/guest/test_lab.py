@@ -121,8 +121,8 @@ def test_a_guest_survives_patches_to_code_that_another_cpu_runs(guest):
     """Each switch patches the scheduler. Without krp_retranslate, one in a hundred is an oops."""
     switch = "/proc/sys/kernel/sched_schedstats"
     busy = guest.start("exec taskset 2 sh -c 'yes | cat > /dev/null'")
-    guest.run(f"taskset -p 1 $$; for i in $(seq 200); do echo 1 > {switch}; echo 0 > {switch}; done",
-              300, check=True)
+    guest.run(f"""taskset -p 1 $$
+        for i in $(seq 200); do echo 1 > {switch}; echo 0 > {switch}; done""", 300, check=True)
     assert busy.running
     busy.signal("KILL")
 

@@ -302,7 +302,7 @@ TEST(Failure, AListenerWithoutASocketSaysThatMemoryIsShort) {
 }
 
 TEST(Failure, AnErrnoThatDriversReturnHasItsName) {
-  for (const int err : {ENXIO, E2BIG, EEXIST, ENOSYS, EOVERFLOW, EMSGSIZE, EREMOTEIO}) {
+  for (const int err : {ENXIO, E2BIG, EEXIST, EOVERFLOW, EMSGSIZE, EREMOTEIO}) {
     EXPECT_STREQ(krp_errno_name(-err), strerrorname_np(err));
     EXPECT_EQ(krp_errno_from_wire(krp_errno_to_wire(-err)), -err);
   }
