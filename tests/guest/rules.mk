@@ -4,8 +4,8 @@
 
 .PHONY: test-guest soak
 
-# Each has guests of its own. They often wait, so it takes three to keep two cores busy.
-WORKERS ?= 3
+# Each has guests of its own. They often wait, so it takes four to keep two cores busy.
+WORKERS ?= 4
 
 test-guest: setup-test tools
 	$(PYTHON) -m pytest tests/guest -n $(WORKERS) --dist loadgroup $(LAB_KERNEL) $(PYTEST_ARGS)
