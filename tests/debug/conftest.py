@@ -45,6 +45,7 @@ def audit(request, audited, watch):
         coverage.collect(guest)
         if SIW_LOCK.search(guest.log_since(mark)):
             request.node.add_marker(pytest.mark.kernel_complains("SOFTIRQ-unsafe lock order"))
+            assert current.leftovers() + current.unload() + current.unreferenced() == []
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from .adapters import ADAPTERS
 from .cluster import Cluster
 from .errors import LabError
 from .guest import Guest, boot, boot_pair
-from .host import BUILD, need_program, say
+from .host import BUILD, need_program, need_tool, say
 from .kernels import DEFAULT, NAMED, get_kernel
 from .machine import BOUNCING, HIGH, Config
 from .network import PROVIDERS
@@ -78,8 +78,7 @@ def _shell(args: argparse.Namespace) -> int:
 
 
 def _cluster(args: argparse.Namespace) -> int:
-    if not (BUILD / "bin/krpingctl").exists():
-        raise LabError("krpingctl is not built\n  next: run 'make setup tools'")
+    need_tool()
     need_program("clush")
     with (TemporaryDirectory() as folder,
           closing(Cluster(get_kernel(args.kernel), 4, Path(folder))) as cluster):

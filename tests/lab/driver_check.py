@@ -9,7 +9,7 @@ from pathlib import Path
 from . import trial
 from .errors import LabError
 from .guest import boot
-from .host import BUILD, LAB, say
+from .host import BUILD, LAB, need_tool, say
 from .kernels import Kernel
 from .machine import Config
 
@@ -34,8 +34,7 @@ def _summary(report: dict[str, list[dict[str, str]]], compared: bool) -> str:
 
 
 def main(kernel: Kernel, expect: str, arguments: Sequence[str]) -> bool:
-    if not (BUILD / "bin/krpingctl").exists():
-        raise LabError("krpingctl is not built\n  next: run 'make tools'")
+    need_tool()
     expected = None if expect == "none" else Path(expect).expanduser().read_bytes()
     command = ["krpingctl", "check", "--json", *arguments]
 

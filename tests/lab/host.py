@@ -41,6 +41,11 @@ def need_program(name: str) -> Path:
     return found
 
 
+def need_tool() -> None:
+    if not (BUILD / "bin/krpingctl").exists():
+        raise LabError("krpingctl is not built\n  next: run 'make setup tools'")
+
+
 def run(*argv: str | Path, cwd: Path | None = None) -> str:
     """Runs a program to success and returns its output, both streams together."""
     env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}

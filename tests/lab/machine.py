@@ -76,14 +76,18 @@ def _kvm_works(image: Path) -> bool:
 
 
 @cache
-def _clock() -> str:
-    """A guest has the host's TSC. On a busy host it can misjudge the rate tenfold, so tell it."""
+def _tsc_khz() -> int:
     program = BUILD / "lab/tsc"
     with locked(program):
         run("gcc", "-O2", "-Wall", "-Werror", "-o", program, LAB / "tsc.c")
-        khz = int(run(program))
-    # With lpj, no CPU spins to time its delay loop. This value is for Debian's 250 ticks a second.
-    return f"tsc_early_khz={khz} lpj={4 * khz}"
+        return int(run(program))
+
+
+def _clock(kernel: Kernel) -> str:
+    """A guest has the host's TSC. On a busy host it can misjudge the rate tenfold, so tell it."""
+    ticks = re.findall(r"^CONFIG_HZ=(\d+)", (kernel.headers / ".config").read_text(), re.M)
+    # With lpj, no CPU spins to time its delay loop.
+    return f"tsc_early_khz={_tsc_khz()} lpj={_tsc_khz() * 1000 // int(ticks[0])}"
 
 
 def _nic(port: Port, wire: socket.socket | None) -> list[str]:
@@ -107,7 +111,7 @@ class Machine:
         self.agent, their_agent = socket.socketpair()
         monitor, their_monitor = socket.socketpair()
         arch = kernel.arch
-        clock = _clock() if arch == HOST else ""
+        clock = _clock(kernel) if arch == HOST else ""
         command = _qemu(
             arch, *(_KVM if arch == HOST and _kvm_works(kernel.image) else _TCG + arch.emulation),
             # The default machine's ACPI routes interrupts in a loop that the checkers make endless.

@@ -231,7 +231,7 @@ std::vector<Result> Runner::run_on(Engine& engine, const std::vector<Case>& case
   Judgements judged;
   std::vector<ActiveCase> suspects;
   std::vector<std::size_t> unconfirmed;  // their verdicts stand only if a probe still connects
-  std::vector<std::size_t> crowded_out;  // our other cases had the peer's places
+  std::vector<std::size_t> crowded_out;  // refused as busy while other cases of ours ran
   const auto done = [&](const ActiveCase& active, const Run& run) {
     Judgement& judgement = judged[active.index] = judge(run);
     timeouts_ += judgement.timed_out ? 1 : 0;

@@ -96,7 +96,7 @@ int krp_io_check(struct krp_ep *ep, const struct krp_io *io, struct krp_buf *buf
 	add_origin(&text, ep, io, buf->data + offset, &mismatch);
 	add_seed(&text, ep);
 	return krp_fail(ep, -EBADMSG,
-			"add mem_mode=mr or peer_mem_mode=mr, to find the end whose keys are at fault; if it fails with both, the keys are not",
+			"add mem_mode=mr or peer_mem_mode=mr, to find the end whose keys are at fault; if it still fails with both, suspect the transfer or the memory",
 			"data mismatch! %s", cause);
 }
 

@@ -15,10 +15,6 @@
 
 #define MAX_TRIES 1000
 
-static unsigned int rescues;
-module_param(rescues, uint, 0444);
-MODULE_PARM_DESC(rescues, "stale breakpoints met so far");
-
 /*
  * Any write to code makes QEMU translate it anew. This one is atomic and changes nothing. The
  * kernel's own helpers would not lift the write protection, or would take a mutex.
@@ -47,7 +43,6 @@ static int on_trap(struct notifier_block *block, unsigned long trap, void *data)
 		return NOTIFY_DONE;
 	touch(code);
 	regs->ip = (unsigned long)code;
-	rescues++;
 	return NOTIFY_STOP;
 }
 
