@@ -290,8 +290,7 @@ int krp_run_start(struct krp_run *run, void (*work)(struct krp_run *run))
 	struct task_struct *task = kthread_create(thread, run, "krping/%u", run->id);
 
 	if (IS_ERR(task))
-		return krp_failure_set(&run->result.failure, -ENOMEM,
-				       "free some memory, or end some processes",
+		return krp_failure_set(&run->result.failure, -ENOMEM, KRP_NEXT_HOST_MEMORY,
 				       "cannot start a thread (%s)", krp_errno_name(PTR_ERR(task)));
 	kref_get(&run->ref);
 	mutex_lock(&krp_runs_lock);

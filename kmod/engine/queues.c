@@ -371,10 +371,13 @@ void krp_queues_destroy(struct krp_conn *conn)
 
 	if (rdma->qp) {
 		krp_disconnect_qp(rdma);
-		drain(rdma);
-		krp_run_alive(rdma->run);
-		await_disconnected(rdma);
-		krp_rw_destroy(rdma);
+		/* A probe has its own CQ, and drains only if it has a step for that. */
+		if (rdma->cq) {
+			drain(rdma);
+			krp_run_alive(rdma->run);
+			await_disconnected(rdma);
+			krp_rw_destroy(rdma);
+		}
 		krp_destroy_qp(rdma);
 	}
 	if (rdma->srq)

@@ -11,8 +11,6 @@
 #include "objects.h"
 #include "rdma/conn.h"
 
-#define LISTEN_TRIES	8
-
 static u8 private_byte(u32 at)
 {
 	return 1 + at * 7 % 255;
@@ -234,7 +232,6 @@ static int listen_on(struct krp_objects *all, struct krp_object *listener, enum 
 
 	if (!any)
 		ss = all->addr;
-	/* An iWARP driver also needs the TCP port, which the connection manager cannot see. */
 	do {
 		krp_object_leave(listener);
 		ret = create_id(all, listener, RDMA_PS_TCP);
@@ -244,7 +241,7 @@ static int listen_on(struct krp_objects *all, struct krp_object *listener, enum 
 		ret = rdma_bind_addr(listener->id, with_port(&ss, port));
 		if (!ret)
 			ret = rdma_listen(listener->id, 8);
-	} while (ret == -EADDRINUSE && !port && ++tries < LISTEN_TRIES);
+	} while (ret == -EADDRINUSE && !port && ++tries < KRP_PORT_TRIES);
 	listener->live = !ret;
 	if (ret)
 		krp_object_leave(listener);
@@ -277,11 +274,9 @@ static struct rdma_conn_param conn_param(const struct krp_object *object, u8 *da
 	};
 }
 
-static int connect_to(struct krp_objects *all, struct krp_object *object, u16 port)
+static int resolve(struct krp_objects *all, struct krp_object *object, u16 port)
 {
 	struct sockaddr_storage from = all->addr, to = all->addr;
-	struct rdma_conn_param param;
-	u8 data[U8_MAX];
 	int ret;
 
 	ret = create_id(all, object, RDMA_PS_TCP);
@@ -298,14 +293,28 @@ static int connect_to(struct krp_objects *all, struct krp_object *object, u16 po
 		return krp_fail(&all->run->ep, -EOPNOTSUPP, "remove one of the two from its interface",
 				"the address of %s also leads to %s", dev_name(&all->dev->dev),
 				dev_name(&object->id->device->dev));
+	return 0;
+}
 
-	param = conn_param(object, data);
-	ret = krp_objects_on_iwarp(all) ? make_ready(object, object->id) :
-					  move(object->id, object->qp, IB_QPS_INIT);
-	if (!ret)
-		ret = rdma_connect(object->id, &param);
-	if (ret)
-		krp_object_leave(object);
+static int connect_to(struct krp_objects *all, struct krp_object *object, u16 port)
+{
+	struct rdma_conn_param param;
+	int tries = 0, ret;
+	u8 data[U8_MAX];
+
+	do {
+		ret = resolve(all, object, port);
+		if (ret || all->step_over)
+			return ret;
+		param = conn_param(object, data);
+		if (!tries)
+			ret = krp_objects_on_iwarp(all) ? make_ready(object, object->id) :
+							  move(object->id, object->qp, IB_QPS_INIT);
+		if (!ret)
+			ret = rdma_connect(object->id, &param);
+		if (ret)
+			krp_object_leave(object);
+	} while ((ret == -EADDRINUSE || ret == -EADDRNOTAVAIL) && ++tries < KRP_PORT_TRIES);
 	object->state = IB_QPS_RTS;
 	return krp_objects_called(all, object, ret);
 }

@@ -201,28 +201,16 @@ static int to_error(struct krp_probe *probe)
 	return abs(ib_modify_qp(res->qp, &attr, IB_QP_STATE));
 }
 
-static void close_qp(struct krp_conn *conn)
-{
-	krp_disconnect_qp(conn->rdma);
-	krp_destroy_qp(conn->rdma);
-}
-
-static void disconnect(struct krp_probe *probe)
-{
-	struct krp_probe_res *res = probe->res;
-
-	if (res->qp)
-		close_qp(&probe->ep->data_conn);
-	/* The control QP can reach the memory through that region, so it must go first. */
-	if (res->borrowed)
-		close_qp(&probe->ep->ctrl);
-}
-
 static void destroy(struct krp_probe *probe)
 {
 	struct krp_probe_res *res = probe->res;
 	unsigned int i;
 
+	/* The control QP can reach the memory through a borrowed region, so it must go first. */
+	if (res->borrowed) {
+		krp_disconnect_qp(probe->ep->ctrl.rdma);
+		krp_destroy_qp(probe->ep->ctrl.rdma);
+	}
 	for (i = 0; i < KRP_PROBE_REGIONS; i++)
 		krp_res_release(probe, i);
 	if (res->srq)
@@ -245,7 +233,6 @@ const struct krp_probe_ops krp_kernel_probe_ops = {
 	.describe = describe,
 	.create = create,
 	.create_qp = create_qp,
-	.disconnect = disconnect,
 	.destroy = destroy,
 	.map = krp_res_map,
 	.renew = krp_res_renew,

@@ -268,6 +268,7 @@ int krp_cm_connect(struct krp_conn *conn, const struct krp_wire_hello *hello)
 	struct krp_rdma *rdma = conn->rdma;
 	struct rdma_conn_param param = conn_param(rdma, hello, depth, depth);
 	int ret = connect_interruptibly(rdma, &param);
+	enum krp_cm_stage stage;
 
 	switch (ret) {
 	case 0:
@@ -275,20 +276,27 @@ int krp_cm_connect(struct krp_conn *conn, const struct krp_wire_hello *hello)
 	case -ERESTARTSYS:
 		/* The wait loop sees the stop or the timeout. */
 		return 0;
+	case -EADDRINUSE:
+	case -EADDRNOTAVAIL:
+		stage = KRP_CM_PORT_TAKEN;
+		break;
 	case -ECONNREFUSED:
 	case -ECONNRESET:
 	case -EPIPE:
+		stage = KRP_CM_REFUSED;
+		break;
 	case -EHOSTUNREACH:
 	case -ENETUNREACH:
 	case -ETIMEDOUT:
-		rdma_lock_handler(rdma->id);
-		set_stage(rdma, ret == -ECONNREFUSED || ret == -ECONNRESET || ret == -EPIPE ?
-			  KRP_CM_REFUSED : KRP_CM_UNREACHABLE, ret);
-		rdma_unlock_handler(rdma->id);
-		return 0;
+		stage = KRP_CM_UNREACHABLE;
+		break;
 	default:
 		return krp_verb_failed(rdma, "connect", ret);
 	}
+	rdma_lock_handler(rdma->id);
+	set_stage(rdma, stage, ret);
+	rdma_unlock_handler(rdma->id);
+	return 0;
 }
 
 int krp_cm_accept(struct krp_conn *conn, const struct krp_wire_hello *hello)

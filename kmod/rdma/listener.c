@@ -115,7 +115,7 @@ static int bind_to(struct rdma_cm_id *id, struct sockaddr_storage *ss)
 	return rdma_bind_addr(id, (struct sockaddr *)ss) ? ret : -EADDRINUSE;
 }
 
-static int listen_at(struct krp_run *run, const struct krp_addr *addr, struct rdma_cm_id **out)
+static int try_listen(struct krp_run *run, const struct krp_addr *addr, struct rdma_cm_id **out)
 {
 	struct krp_failure *failure = &run->result.failure;
 	struct sockaddr_storage ss;
@@ -148,6 +148,20 @@ static int listen_at(struct krp_run *run, const struct krp_addr *addr, struct rd
 	run->listener->port = krp_addr_from_socket(&bound, &id->route.addr.src_addr);
 	ret = rdma_listen(id, KRP_BACKLOG);
 	return ret ? krp_server_cannot_listen(&run->spec, addr, ret, failure) : 0;
+}
+
+static int listen_at(struct krp_run *run, const struct krp_addr *addr, struct rdma_cm_id **id)
+{
+	int tries = 0, ret;
+
+	for (;;) {
+		ret = try_listen(run, addr, id);
+		if (ret != -EADDRINUSE || run->spec.port || ++tries == KRP_PORT_TRIES)
+			return ret;
+		krp_cm_destroy_id(*id);
+		*id = NULL;
+		run->result.failure = (struct krp_failure){};
+	}
 }
 
 int krp_listener_open(struct krp_run *run)

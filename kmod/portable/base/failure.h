@@ -10,6 +10,7 @@
 
 #define KRP_NEXT_REPORT	"report this line to the driver's maintainers"
 #define KRP_NEXT_MEMORY	"free some memory, or use a smaller size=, txdepth= or qps="
+#define KRP_NEXT_HOST_MEMORY "free some memory, or end some processes"
 #define KRP_NEXT_PEER_UP "check that the peer and the link are up, and read the peer's log"
 
 /*

@@ -207,12 +207,17 @@ static int connect_through_cm(struct krp_conn *conn)
 	u64 until = krp_now(ep) + krp_spec_wait_ms(krp_spec_of(ep)) * NSEC_PER_MSEC;
 	u64 pause = KRP_RETRY_FIRST_NS;
 	struct krp_cm_state state;
-	int ret;
+	int ports = 0, ret;
 
 	for (;;) {
 		ret = attempt(conn, &state);
 		if (ret)
 			return ret;
+		if (state.stage == KRP_CM_PORT_TAKEN && ++ports < KRP_PORT_TRIES) {
+			krp_conn_close(conn);
+			continue;
+		}
+		ports = 0;
 		/* A server that accepted and then disconnected may have sent its result. */
 		if (state.stage == KRP_CM_UP || state.hello.kind == KRP_HELLO_ACCEPT)
 			break;

@@ -14,6 +14,7 @@ enum krp_cm_stage {
 	/* The rest are final. */
 	KRP_CM_NO_DEVICE,	/* none reaches the address */
 	KRP_CM_NO_ROUTE,
+	KRP_CM_PORT_TAKEN,	/* see KRP_PORT_TRIES */
 	KRP_CM_REFUSED,
 	KRP_CM_UNREACHABLE,
 	KRP_CM_DOWN,
@@ -29,6 +30,12 @@ struct krp_cm_state {
 
 /* The maximum for both retry counts. As an RNR retry count, it means no limit. */
 #define KRP_RETRIES 7
+
+/*
+ * iWARP needs the TCP port of the same number as an id's own. The connection manager chooses that
+ * at random and cannot see what TCP holds, so whoever lets it choose tries this many ids.
+ */
+#define KRP_PORT_TRIES 32
 
 /* From @join, in place of a recorded errno: the peer's GID has led to no MAC address yet. */
 #define KRP_JOIN_UNRESOLVED 1

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine.h"
 #include "server.h"
 
 static bool is_allowed(const struct krp_spec *spec, const struct krp_addr *peer)
@@ -66,6 +67,14 @@ int krp_server_admit_worker(u32 workers, struct krp_failure *failure)
 			       KRP_SERVER_WORKERS_MAX);
 }
 
+int krp_server_no_port(struct krp_failure *failure)
+{
+	return krp_failure_set(failure, -EADDRINUSE,
+			       "close some TCP connections, or widen net.ipv4.ip_local_port_range",
+			       "iWARP needs a free TCP port, and %d chosen at random were all in use",
+			       KRP_PORT_TRIES);
+}
+
 int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr *addr, int err,
 			     struct krp_failure *failure)
 {
@@ -75,6 +84,8 @@ int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr 
 	krp_addr_format(&text, addr);
 	switch (err) {
 	case -EADDRINUSE:
+		if (!spec->port)
+			return krp_server_no_port(failure);
 		return krp_failure_set(failure, err,
 				       "choose another port=, or stop the program that has it; see /proc/krping and 'rdma resource show cm_id'",
 				       "port %llu is in use at %s", spec->port, name);
@@ -89,7 +100,7 @@ int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr 
 	case -ENOMEM:
 	case -ENOBUFS:
 	case -ENFILE:	/* iWARP's socket could not be allocated */
-		return krp_failure_set(failure, -ENOMEM, "free some memory, or end some processes",
+		return krp_failure_set(failure, -ENOMEM, KRP_NEXT_HOST_MEMORY,
 				       "no memory to listen at %s port %llu (%s)", name, spec->port,
 				       krp_errno_name(err));
 	default:

@@ -74,10 +74,9 @@ struct krp_probe_ops {
 	void (*describe)(struct krp_probe *probe);
 	/* Sets @res, @memory and @barrier, and leaves the memory synced for the CPU. */
 	int (*create)(struct krp_probe *probe);
-	/* On the data connection. Sets KRP_LIMIT_INLINE. */
+	/* On the data connection, at each attempt to make it. Sets KRP_LIMIT_INLINE. */
 	int (*create_qp)(struct krp_probe *probe, u32 inline_bytes);
-	/* Called before and after the data connection is closed, however far setup got. */
-	void (*disconnect)(struct krp_probe *probe);
+	/* Called once the data connection is closed, however far setup got. */
 	void (*destroy)(struct krp_probe *probe);
 
 	/*

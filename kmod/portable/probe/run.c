@@ -232,8 +232,6 @@ static void release(struct krp_ep *ep)
 
 	if (!probe)
 		return;
-	if (probe->res)
-		probe->ops->disconnect(probe);
 	krp_conn_close(&ep->data_conn);
 	if (probe->res)
 		probe->ops->destroy(probe);

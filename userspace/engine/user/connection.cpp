@@ -301,6 +301,9 @@ void Connection::connect(const krp_wire_hello* hello) {
     case EINTR:
       check(krp_tick(&ep_));  // reports a stop
       return set_stage(KRP_CM_UNREACHABLE, -ETIMEDOUT);
+    case EADDRINUSE:
+    case EADDRNOTAVAIL:
+      return set_stage(KRP_CM_PORT_TAKEN, -code);
     case ECONNREFUSED:
     case ECONNRESET:
       return set_stage(KRP_CM_REFUSED, -code);

@@ -45,10 +45,8 @@ int Listener::try_listen(const krp_addr& addr) {
 
 // An `optional` address is one of an IP version that this host may lack.
 void Listener::listen(const krp_addr& addr, bool optional) {
-  // A port that the connection manager takes for free may be in use by TCP, which iWARP shares.
-  constexpr int kFreePortTries = 16;
   int code = try_listen(addr);
-  for (int i = 1; code == EADDRINUSE && spec_.port == 0 && i < kFreePortTries; i++)
+  for (int i = 1; code == EADDRINUSE && spec_.port == 0 && i < KRP_PORT_TRIES; i++)
     code = try_listen(addr);
   if (code == 0 || (optional && code == EAFNOSUPPORT)) return;
   krp_failure failure{};

@@ -239,7 +239,6 @@ const krp_probe_ops kProbeOps{
     .describe = describe,
     .create = create,
     .create_qp = create_qp,
-    .disconnect = [](krp_probe* /*probe*/) {},
     .destroy = [](krp_probe* probe) { delete &res_of(probe); },
     .map = map,
     .renew = nullptr,
