@@ -196,6 +196,12 @@ def test_rails_are_tested_without_rdma_cm(cluster, fleet, cleanup):
     assert_nothing_is_left(cluster)
 
 
+def test_a_name_that_a_host_cannot_resolve_is_no_bad_link(cluster, fleet):
+    error = fleet(f"node[1-2] --connect direct {BRIEF} {PATIENT}", rc=3)["error"]
+    assert error["code"] == "unknown_host" and "cannot resolve 'node" in error["message"]
+    assert_nothing_is_left(cluster)
+
+
 def test_hosts_that_cannot_take_part_are_told_apart(cluster, fleet, cleanup):
     cluster.guests[2].run("mv /bin/krpingctl /bin/elsewhere", check=True)
     cleanup.callback(cluster.guests[2].run, "mv /bin/elsewhere /bin/krpingctl")

@@ -204,6 +204,10 @@ class Leader {
     for (std::size_t i = 0; i < round.size(); i++) {
       if (replies[i].is_null()) continue;
       readings.push_back(reading_in(replies[i], round[i], options_));
+      if (const auto& error = readings.back().error; error && error->code == "unknown_host")
+        throw Error(ExitCode::cannot_run, error->code,
+                    hosts[round[i].client].machine() + " " + error->what(),
+                    "--connect direct needs names that every host resolves; or give addresses");
       if (!readings.back().error) add_io_figures(replies[i], result_);
     }
     return readings;
