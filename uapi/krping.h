@@ -143,7 +143,7 @@ enum krp_reason {
 	KRP_REASON_WORKER_FAILED,	/* ECONNRESET: another queue pair of the run failed */
 	/* The run was cut short. */
 	KRP_REASON_STOPPED,		/* ECANCELED */
-	KRP_REASON_NOTHING_DONE,	/* ECANCELED: an endless run, before its first message */
+	KRP_REASON_NOTHING_DONE,	/* ECANCELED: ended before its first message or reconnect */
 	KRP_REASON_OWNER_DIED,		/* ECONNRESET: the process that started it has died */
 	KRP_REASON_UNLOADING,		/* ESHUTDOWN */
 	KRP_REASON_OUTAGE,		/* ETIMEDOUT: the server was lost for over max_outage= */

@@ -102,6 +102,10 @@ static void judge_test(const struct krp_evidence *ev, struct krp_failure *verdic
 	judge_workers(ev, verdict);
 	if (ev->endless)
 		judge_endless(ev, verdict);
+	else if (ev->never_reconnected && !verdict->err)
+		krp_failure_set_as(restate(ev, verdict, "finishing"), KRP_REASON_NOTHING_DONE,
+				   "raise count= or duration=, or lower reconnect=",
+				   "the run ended before its first reconnect");
 }
 
 /* Whether a run that passed its test still passes after @failure in the exchange of results. */

@@ -30,6 +30,7 @@ struct krp_evidence {
 	bool endless;		/* the test had begun, and only a stop could end it */
 	bool nothing_done;	/* this endpoint counts the run's messages, and has none */
 	bool warms_up;
+	bool never_reconnected;	/* a client with reconnect= ends without having done so */
 	bool moved_since_stop;	/* an endpoint still got work done well after the stop */
 	bool stopped_reconnecting;	/* a user stopped it, at either end, as it reconnected */
 

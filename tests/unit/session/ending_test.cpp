@@ -34,6 +34,7 @@ const std::vector<Row> kEndings{
     {"bw,count=50", {{kPause, kServer, request, 6}}, "pass", "pass"},
     {"reg,count=20,warmup=3", {}, "pass", "pass"},
     {"fr,count=5,validate", {}, "pass", "pass"},
+    {"io,count=5,reconnect=9,qps=2", {}, "nothing_done", "nothing_done", kClient},
 
     // One end fails first, and the other reports that failure.
     {"ping,count=5,validate", {{corrupt_data, kServer, transfer, 4}}, "bad_data", "bad_data", kClient},
@@ -186,9 +187,12 @@ Script random_script(std::uint64_t seed) {
   script.options += pick({",size=64", ",size=20000"});
   script.options += pick({",txdepth=1", ",txdepth=4"});
   script.options += pick({"", "", ",qps=2"});
-  if (script.options.find("reconnect") == std::string::npos)
+  if (script.options.find("reconnect") == std::string::npos) {
     script.options += pick({"", "", ",warmup=3"});
-  script.options += pick({",count=1", ",count=9", ",count=9", ""});
+    script.options += pick({",count=1", ",count=9", ",count=9", ""});
+  } else {
+    script.options += pick({",count=40", ""});
+  }
   script.iwarp = upto(2) == 1;
   script.jitter = upto(2) == 1 ? 0 : upto(3000) * kUs;
 
