@@ -146,9 +146,12 @@ static int connect_all(struct krp_ep *ep)
 	if (ep->test->connect)
 		return ep->test->connect(ep);
 	ret = krp_is_client(ep) ? krp_conn_connect(ep->data) : krp_conn_accept(ep->data);
+	if (!ret)
+		ret = greet(ep->data);
 	if (ret)
 		return ret;
-	return greet(ep->data);
+	/* If rxe had to resend the greeting, it would fail the registrations behind it. */
+	return krp_queue_wait(ep->data, ep->data->sq.added);
 }
 
 static void run_test(struct krp_ep *ep)

@@ -295,6 +295,16 @@ def test_loss_one_way(near, far):
     assert passes(near)
 
 
+def test_a_run_survives_a_lost_greeting(near, far):
+    """It is the client's second SEND. On rxe, a resent request breaks a registration behind it."""
+    serve(far)
+    drop(far, "match u8 4 0xff at 28", "pass random determ drop 2")  # the opcode SEND Only
+    job = near.start(f"exec krpingctl lat {HOST} --count 1 --timeout 60")
+    far.wait_until(lambda: "dropped 0" not in sh(far, "tc -s filter show dev eth0 ingress"))
+    sh(far, "tc qdisc del dev eth0 clsact")
+    assert job.wait().rc == 0, job.stderr
+
+
 def test_a_default_traffic_class_that_is_lossy(near, far):
     serve(far)
     drop(far, "match ip dsfield 0x68 0xfc", "pass random determ drop 20")
