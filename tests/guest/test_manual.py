@@ -24,6 +24,7 @@ set -e -o pipefail
 sudo() { "$@"; }
 krpingctl() {
     case "$*" in
+    io*--reconnect*) command krpingctl "${@/%1m/1ms}" --count 20 --tx-depth 1 ;;
     io*) command krpingctl "$@" --count 2 ;;
     *--count*|*--duration*) command krpingctl "$@" ;;
     bw*|lat*|reg*) set -- "${@/%..8M/..128}"; command krpingctl "$@" --count 2 ;;
