@@ -18,7 +18,10 @@ PROBE = "probe=reg:a:len=64/reg:x:len=64/write:a:x"
 
 @contextmanager
 def tcp_holds(guest, count):
-    """Of all ephemeral ports, `count` belong to sockets whose SYN goes to no host."""
+    """Of all ephemeral ports, `count` belong to sockets whose SYN goes to no host.
+
+    These cannot take a port that is in TIME_WAIT, so the test that needs all ports comes first.
+    """
     nobody = guest.addr("siw").rpartition(".")[0] + ".99"
     neighbour = f"{nobody} dev $(ip -o route get {nobody} | cut -d' ' -f3)"
     usual = guest.read(RANGE)
@@ -30,7 +33,7 @@ def tcp_holds(guest, count):
         yield
     finally:
         job.signal("KILL")
-        job.wait()
+        guest.wait_until(lambda: SYN_SENT not in guest.read("/proc/net/tcp"))
         guest.run(f"ip neigh del {neighbour}", check=True)
         guest.put(RANGE, usual.encode())
 
