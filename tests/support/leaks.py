@@ -9,6 +9,9 @@ from support.procfs import held
 
 DEBUGFS = "/sys/kernel/debug"
 KMEMLEAK_MIN_AGE = 5  # seconds
+# See docs/reference/drivers.md: the core leaks requests that our listener never saw.
+_DROPPED_REQUEST = re.compile(r" (siw_cep_alloc|siw_cm_alloc_work|siw_recv_mpa_rr|cm_event_handler)"
+                              r"\+.*\n(.*\n){0,2} +siw_cm_work_handler\+")
 _SCRIPT = """
     rdma resource show
     cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^krping'
@@ -89,9 +92,8 @@ class Audit:
         path = f"{DEBUGFS}/kmemleak"
         found = self.guest.run(f"set -e; echo scan > {path}; sleep {KMEMLEAK_MIN_AGE};"
                                f"echo scan > {path}; cat {path}", timeout=600, check=True).out
-        # See docs/reference/drivers.md: the core leaks requests that our listener never saw.
         return [leak for leak in re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
-                if "siw_cm_work_handler" not in leak or "[rdma_krping]" in leak]
+                if not _DROPPED_REQUEST.search(leak)]
 
     def close_books(self):
         """All but kmemleak's part. It leaves the module unloaded."""
