@@ -191,6 +191,17 @@ static int watch_exchange(struct krp_ep *ep)
 			   "the peer did not send its result");
 }
 
+/* A driver may raise its event just before the completion that names the request, as siw does. */
+static int poll_after_event(struct krp_conn *conn)
+{
+	u64 until = krp_now(conn->ep) + 100 * NSEC_PER_MSEC;
+	int n;
+
+	while (!(n = krp_queue_poll(conn)) && krp_now(conn->ep) < until)
+		conn->ep->engine->sleep(conn->ep, NSEC_PER_MSEC);
+	return n;
+}
+
 /* Returns how many requests completed, or an errno. */
 static int poll_conn(struct krp_conn *conn)
 {
@@ -204,7 +215,7 @@ static int poll_conn(struct krp_conn *conn)
 	ret = krp_queue_flush(conn);
 	if (ret)
 		return ret;
-	n = krp_queue_poll(conn);
+	n = state.event ? poll_after_event(conn) : krp_queue_poll(conn);
 	if (n < 0)
 		return n;
 	if (!n && (state.stage > KRP_CM_UP || state.event))
