@@ -44,7 +44,7 @@ def test_check_reports_the_drivers_deviations_and_no_others(adapter):
     stock = stock_failures(guest, adapter.provider)
     assert named(report, "fail") - stock == set().union(*expected) - stock
     causes = [set(cause["cases"]) for cause in report["causes"] if cause["verdict"] == "fail"]
-    assert [cases for cases in expected if cases not in causes] == []
+    assert [cases for cases in expected if cases not in causes] == [], report["causes"]
     assert name in PARTIAL or "storage/nvme/io" in named(report, "pass")
     if only:
         return
@@ -89,7 +89,7 @@ def test_exploring_does_no_harm(adapter):
         *tried, skipped = map(int, re.findall(r"\d+", report["cases"][-1]["detail"]))
         if sum(tried) + skipped >= 20:
             break
-    assert sum(tried) > skipped
+    assert sum(tried) > skipped and sum(tried) + skipped >= 20
 
 
 @pytest.mark.one_kernel

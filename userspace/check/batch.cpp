@@ -17,6 +17,7 @@ using Completions = std::vector<std::optional<krp_observation>>;
 
 bool is_error(const krp_observation& wc) { return wc.code != IBV_WC_SUCCESS; }
 bool is_flush(const krp_observation& wc) { return wc.code == IBV_WC_WR_FLUSH_ERR; }
+bool has_fence(const WorkRequest& request) { return (request.traits & bit(Trait::fenced)) != 0; }
 
 std::string status_name(unsigned int status) {
   return fmt::format("{} ({})", krp_wc_info(status)->name, status);
@@ -110,14 +111,32 @@ class Judge {
     minor_->is_common = is_common;
   }
 
+  [[noreturn]] void blame_fence(std::size_t index, const std::string& what) const {
+    Violation ignored = violation(index, "a request does not wait for the READ ahead of it",
+                                  "has a fence, and " + what, false);
+    ignored.traits = bit(Trait::fenced);
+    throw Violation(ignored);
+  }
+
   // Request `early` completed before `late`, which was posted first. Was a fence between them?
   void check_fence(std::size_t late, std::size_t early) const {
-    for (std::size_t i = late + 1; i <= early && fetches(requests_[late]); i++) {
-      if ((requests_[i].traits & bit(Trait::fenced)) == 0) continue;
-      Violation ignored = violation(i, "a request does not wait for the READ ahead of it",
-                                    "has a fence, and completed first", false);
-      ignored.traits = bit(Trait::fenced);
-      throw Violation(ignored);
+    for (std::size_t i = late + 1; i <= early && fetches(requests_[late]); i++)
+      if (has_fence(requests_[i])) blame_fence(i, "completed first");
+  }
+
+  // Request `index` left a copy of the byte at `source` at `offset` in its destination, which is
+  // wrong. Where completions come in order, only such a byte shows that a fence was ignored.
+  void check_fenced_data(std::size_t index, std::uint32_t offset, std::uint32_t source) const {
+    const WorkRequest& wrong = requests_[index];
+    if (!fetches(wrong)) {
+      if (has_fence(wrong) && offset_in(wrong.from, source) == offset)
+        blame_fence(index, "sent bytes that the READ was to replace");
+      return;
+    }
+    for (std::size_t i = index + 1; i < requests_.size(); i++) {
+      const WorkRequest& later = requests_[i];
+      if (has_fence(later) && offset_in(later.from, source) && overlap(later.to, wrong.from))
+        blame_fence(i, "replaced bytes that the READ was to fetch");
     }
   }
 
@@ -385,6 +404,7 @@ class Judge {
         nearest = i;
       }
     }
+    if (offset && wrong.source) check_fenced_data(nearest, *offset, *wrong.source);
     const std::string count = count_of(wrong.count, "wrong byte");
     const char* end = target ? "target" : "initiator";
     if (!offset && refused_ < requests_.size()) {

@@ -298,6 +298,23 @@ TEST(Model, BlamesTheFenceWhenAFencedRequestOvertakesARead) {
   EXPECT_EQ(judgement.traits, bit(Trait::fenced));
 }
 
+// An adapter completes its requests in order, so only the data shows that it ignores a fence.
+TEST(Model, BlamesTheFenceWhenOnlyTheDataShowsIt) {
+  const auto judged = [](const std::string& write, int from, int to) {
+    Script script(kBoth + "read:a:x:len=64+write:a:x:len=64:" + write);
+    script.write(from, to, 64);
+    std::memcpy(script.at(0, 0), script.at(1, 0), 64);
+    return script.sent(0, kRead, 0, 64).sent(1, kWrite).sent(2, kSend).received().judged();
+  };
+  // The WRITE sends what the READ was to replace, or replaces what the READ was to fetch.
+  for (const Judgement& one : {judged("to=1K:fence", 0, 1024), judged("at=1K:fence", 1024, 0)}) {
+    EXPECT_EQ(one.rule, "a request does not wait for the READ ahead of it") << one.detail;
+    EXPECT_EQ(one.traits, bit(Trait::fenced));
+  }
+  EXPECT_EQ(judged("to=1K:fence", 8, 1024).rule, "data is wrong");
+  EXPECT_EQ(judged("at=1K:to=2K:fence", 1024, 0).rule, "data is wrong");
+}
+
 TEST(Model, JudgesAWriteWithImmediateDataOnIwarp) {
   const auto with = [](u64 flip) {
     Script script(kBoth + "write:a:x:len=64:imm", kIwarp);
