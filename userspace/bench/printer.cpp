@@ -53,10 +53,7 @@ std::string run_summary(const krp_result& result, const Record& run, const TestK
     return text +
            fmt::format("seed: {}\nbandwidth: {}\n", result.spec.seed,
                        format_rate(bits_per_second(result))) +
-           io_lines(run.io) +
-           (run.option("reconnect") && result.local.counter[KRP_CNT_RECONNECTS] == 0
-                ? "It ended before its first reconnect.\n"
-                : "");
+           io_lines(run.io);
   if (const auto& ns = run.latency)
     text += fmt::format("time min/p50/p99/max = {} / {} / {} / {}\n", format_time(ns->min),
                         format_time(ns->p50), format_time(ns->p99), format_time(ns->max));

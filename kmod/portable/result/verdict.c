@@ -69,6 +69,12 @@ static void judge_workers(const struct krp_evidence *ev, struct krp_failure *ver
 	}
 }
 
+/* The peer's own failure says why too little was done. One that it relays from us does not. */
+static bool peer_failed(const struct krp_evidence *ev)
+{
+	return ev->peer.err && ev->peer.end != ev->role;
+}
+
 /* A stop is how an endless run ends, but one that finished no message has shown nothing. */
 static void judge_endless(const struct krp_evidence *ev, struct krp_failure *verdict)
 {
@@ -77,8 +83,7 @@ static void judge_endless(const struct krp_evidence *ev, struct krp_failure *ver
 
 	if (verdict->err && verdict->err != -ECANCELED && !from_stop)
 		return;
-	/* The peer's own failure says why nothing was done. One that it relays from us does not. */
-	if (!ev->nothing_done || (ev->peer.err && ev->peer.end != ev->role)) {
+	if (!ev->nothing_done || peer_failed(ev)) {
 		pass(verdict);
 		return;
 	}
@@ -102,9 +107,9 @@ static void judge_test(const struct krp_evidence *ev, struct krp_failure *verdic
 	judge_workers(ev, verdict);
 	if (ev->endless)
 		judge_endless(ev, verdict);
-	else if (ev->never_reconnected && !verdict->err)
+	if (ev->never_reconnected && !verdict->err && !peer_failed(ev))
 		krp_failure_set_as(restate(ev, verdict, "finishing"), KRP_REASON_NOTHING_DONE,
-				   "raise count= or duration=, or lower reconnect=",
+				   "let it run for longer, or lower reconnect=",
 				   "the run ended before its first reconnect");
 }
 

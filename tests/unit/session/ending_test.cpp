@@ -66,7 +66,9 @@ const std::vector<Row> kEndings{
     {"bw,warmup=1000000", {{stop, kClient, millisecond, 20}}, "nothing_done", "nothing_done", kClient},
     // The client is told also if the server is stopped between two rounds, or if it is slow itself.
     {"io,count=999,reconnect=1ms", {{stop, kServer, result}}, "stopped", "stopped", kServer},
-    {"io,reconnect=1ms", {{stop, kServer, result}}, "pass", "pass"},
+    {"io,reconnect=1ms", {{stop, kServer, result, 2}}, "pass", "pass"},
+    {"io,size=64,reconnect=9", {{stop, kClient, millisecond, 30}}, "nothing_done", "nothing_done", kClient},
+    {"io,size=64,reconnect=9", {{stop, kServer, millisecond, 30}}, "nothing_done", "nothing_done", kClient},
     {"rlat,qps=2", {{stop, kServer, millisecond, 20}, {kPause, kClient, result}}, "pass", "pass"},
     // The stop finds one worker before its start, and comes back in the server's result.
     {"bw,op=send,mem_mode=mr,size=20000,qps=2,warmup=3,validate",
@@ -187,12 +189,9 @@ Script random_script(std::uint64_t seed) {
   script.options += pick({",size=64", ",size=20000"});
   script.options += pick({",txdepth=1", ",txdepth=4"});
   script.options += pick({"", "", ",qps=2"});
-  if (script.options.find("reconnect") == std::string::npos) {
+  if (script.options.find("reconnect") == std::string::npos)
     script.options += pick({"", "", ",warmup=3"});
-    script.options += pick({",count=1", ",count=9", ",count=9", ""});
-  } else {
-    script.options += pick({",count=40", ""});
-  }
+  script.options += pick({",count=1", ",count=9", ",count=9", ""});
   script.iwarp = upto(2) == 1;
   script.jitter = upto(2) == 1 ? 0 : upto(3000) * kUs;
 
@@ -240,7 +239,9 @@ void check_script(const Script& script) {
 
   if (client.passed() || server.passed()) expect_earned(outcome);
   if (std::ranges::all_of(outcome.struck, [](Fault fault) { return fault == Fault::pause; })) {
-    EXPECT_TRUE(client.passed() && server.passed());
+    const bool too_short = outcome.spec.reconnect_ms != 0 && !client.counter[KRP_CNT_RECONNECTS];
+    EXPECT_EQ(client.verdict(), too_short ? "nothing_done" : "pass");
+    EXPECT_EQ(server.verdict(), client.verdict());
   }
   // The limit is timeout=, and 4 s more. A server that has yet to hear its client's has 10 s.
   if (!was_struck(outcome, {freeze})) {
