@@ -54,7 +54,12 @@ static void serve_once(struct krp_run *run)
 	} else {
 		krp_verdict_listener(&run->result, why);
 	}
-	krp_listener_close(krp_run_server(run)->listener);
+	/*
+	 * A loopback run listens until its client has ended. iw_cm never answers a request that
+	 * arrives as the listener closes, and the client's teardown would wait for that answer.
+	 */
+	if (!rdma || !run->parent)
+		krp_listener_close(krp_run_server(run)->listener);
 }
 
 /*
@@ -187,7 +192,8 @@ static void loop_back(struct krp_run *run)
 	child = spawn(run, &server, NULL);
 	if (!child) {
 		krp_failure_set(failure, -ENOMEM, "free some memory", "no memory for the server");
-		goto out_close;
+		close_all(run);
+		return;
 	}
 	if (child->work)
 		krp_session(&run->ep);
@@ -197,9 +203,8 @@ static void loop_back(struct krp_run *run)
 	if (!READ_ONCE(run->stop))
 		*failure = *krp_verdict_loopback(failure, &child->result.failure,
 						 krp_heard(&run->ep, KRP_MSG_RESULT));
-	krp_run_put(child);
-out_close:
 	close_all(run);
+	krp_run_put(child);
 }
 
 int krp_role_start(struct krp_run *run)

@@ -156,9 +156,9 @@ static void connected(struct krp_ep *ep)
 	struct krp_run *run = krp_run_of(ep);
 
 	krp_listener_forget(run);
-	/* Frees the port at once, for a script's next server. */
-	if (!(run->spec.flags & KRP_F_PERSIST) && !ep->worker)
-		krp_listener_close(krp_run_server(run)->listener);
+	/* Frees the port at once, for a script's next server. A child leaves that to its parent. */
+	if (!run->parent)
+		krp_listener_close(run->listener);
 }
 
 static atomic_t *workers_of(struct krp_ep *ep)

@@ -85,8 +85,9 @@ void Listener::expect(Endpoint& ep) {
 void Listener::connected(Endpoint& ep) {
   const auto held = loop_.lock();
   expected_.erase(ep.token);
-  // Frees the port at once, for a script's next server.
-  if ((spec_.flags & KRP_F_PERSIST) == 0 && ep.worker == 0) close();
+  // Frees the port at once, for a script's next server. A loopback run listens until its client has
+  // ended, because iw_cm never answers a request that arrives as the listener closes.
+  if ((spec_.flags & (KRP_F_PERSIST | KRP_F_OWN_CLIENT)) == 0 && ep.worker == 0) close();
 }
 
 krp_hello_kind Listener::admit(CmEvent& request) {
