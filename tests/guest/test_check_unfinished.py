@@ -14,12 +14,15 @@ pytestmark = pytest.mark.one_kernel
 # Its cases pass on both providers, and exploring keeps it going until something stops it.
 ENDLESS = "--only transfer/write --only transfer/read --only address --explore 3600 --seed 1"
 ONE = "--only transfer/write/small"
+TRIALS = 3  # the strings with which a check learns what rxe can do, before its first case
+JOBS = 4
 
 
-def start_check(guest, arguments, begun):
-    """Returns once so many strings have begun."""
+def start_check(guest, arguments, begun=TRIALS + JOBS + 1):
+    """Returns once so many strings have begun: by default, so many that a case has ended."""
     guest.put("/tmp/log", b"")
-    job = guest.start(f"exec krpingctl check {arguments} --log /tmp/log --junit /tmp/junit --json")
+    job = guest.start(f"exec krpingctl check {arguments} --jobs {JOBS} --log /tmp/log "
+                      "--junit /tmp/junit --json")
     guest.wait_until(lambda: guest.read("/tmp/log").count("\n") >= begun or not job.running)
     assert job.running, job.wait()
     return job
@@ -39,7 +42,7 @@ def assert_cut_short(guest, job, rc):
     message = report["error"]["message"]
     assert "cut short" in message
     verdicts = [case["verdict"] for case in report["cases"]]
-    assert verdicts[0] == "pass" and "fail" not in verdicts, report["causes"]
+    assert "pass" in verdicts and "fail" not in verdicts, report["causes"]
     assert report["devices"][0]["storage"]["NVMe-oF"] == "unknown"
     assert junit_failures(guest) == [message]
 
@@ -47,21 +50,21 @@ def assert_cut_short(guest, job, rc):
 @pytest.mark.parametrize("device", ("rxe0", ""), ids=("named", "any"))
 def test_a_device_that_goes_ends_the_check_and_keeps_its_verdicts(guest, device):
     guest.run("rdma link delete siw0", check=True)
-    job = start_check(guest, f"{device} {ENDLESS} --jobs 4", 8)
+    job = start_check(guest, f"{device} {ENDLESS}")
     guest.run("rdma link delete rxe0", check=True)
     assert_cut_short(guest, job, 1)
     guest.close()
 
 
 def test_a_module_that_goes_ends_the_check_and_keeps_its_verdicts(guest):
-    job = start_check(guest, f"rxe0 {ENDLESS}", 4)
+    job = start_check(guest, f"rxe0 {ENDLESS}")
     guest.run("rmmod rdma_krping", check=True)
     assert_cut_short(guest, job, 3)
 
 
 def test_a_peer_that_goes_ends_the_check_and_keeps_its_verdicts(guest):
     guest.run("krpingctl serve --detach --allow-probe", check=True)
-    job = start_check(guest, f"--peer 192.0.2.1 {ENDLESS} --jobs 4", 8)
+    job = start_check(guest, f"--peer 192.0.2.1 {ENDLESS}")
     guest.run("krpingctl stop $(krpingctl list | awk '/persist/ { print $1 }')", check=True)
     assert_cut_short(guest, job, 1)
 
@@ -70,7 +73,7 @@ def test_a_peer_that_goes_ends_the_check_and_keeps_its_verdicts(guest):
 def test_a_check_that_is_stopped_leaves_no_junit_that_passes(guest, signal):
     check(guest, f"rxe0 {ONE} --junit /tmp/junit", 0)
     assert junit_failures(guest) == []
-    job = start_check(guest, f"rxe0 {ENDLESS}", 3)
+    job = start_check(guest, f"rxe0 {ENDLESS}")
     job.signal(signal)
     assert job.wait().rc
     assert len(junit_failures(guest)) == 1
@@ -121,7 +124,7 @@ def test_a_warning_during_the_first_probe_is_a_failure(guest):
     server = guest.start("exec krpingctl serve --engine user --allow-probe")
     await_text(guest, server, "listening on")
     server.signal("STOP")
-    job = start_check(guest, f"--peer 192.0.2.1 {ONE}", 1)
+    job = start_check(guest, f"--peer 192.0.2.1 {ONE}", begun=1)
     guest.put("/dev/kmsg", b"WARNING: made up\n")
     server.signal("CONT")
     done = job.wait()
