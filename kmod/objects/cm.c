@@ -307,6 +307,7 @@ static int connect_to(struct krp_objects *all, struct krp_object *object, u16 po
 		if (ret || all->step_over)
 			return ret;
 		param = conn_param(object, data);
+		/* The QP outlives the ids, so it is moved only once. */
 		if (!tries)
 			ret = krp_objects_on_iwarp(all) ? make_ready(object, object->id) :
 							  move(object->id, object->qp, IB_QPS_INIT);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """iWARP needs a TCP port for each connection, and the connection manager may pick a used one."""
 
+import itertools
 from contextlib import contextmanager
 
 import pytest
@@ -12,20 +13,20 @@ pytestmark = pytest.mark.one_kernel
 
 RANGE = "/proc/sys/net/ipv4/ip_local_port_range"
 SYN_SENT = ":0009 02 "  # the remote port and the state
-FIRST, PORTS = 20000, 64
+PORTS = 64
+# Each test has a range of its own, because earlier runs leave their ports in TIME_WAIT.
+FIRST_PORTS = itertools.count(20000, PORTS)
 PROBE = "probe=reg:a:len=64/reg:x:len=64/write:a:x"
 
 
 @contextmanager
 def tcp_holds(guest, count):
-    """Of all ephemeral ports, `count` belong to sockets whose SYN goes to no host.
-
-    These cannot take a port that is in TIME_WAIT, so the test that needs all ports comes first.
-    """
+    """Of all ephemeral ports, `count` belong to sockets whose SYN goes to no host."""
+    first = next(FIRST_PORTS)
     nobody = guest.addr("siw").rpartition(".")[0] + ".99"
     neighbour = f"{nobody} dev $(ip -o route get {nobody} | cut -d' ' -f3)"
     usual = guest.read(RANGE)
-    guest.put(RANGE, f"{FIRST} {FIRST + PORTS - 1}".encode())
+    guest.put(RANGE, f"{first} {first + PORTS - 1}".encode())
     guest.run(f"ip neigh add {neighbour} lladdr 02:00:00:00:00:99", check=True)
     job = guest.start(f"for i in {{1..{count}}}; do : <>/dev/tcp/{nobody}/9 & done; wait")
     try:

@@ -93,7 +93,7 @@ class Audit:
         found = self.guest.run(f"set -e; echo scan > {path}; sleep {KMEMLEAK_MIN_AGE};"
                                f"echo scan > {path}; cat {path}", timeout=600, check=True).out
         return [leak for leak in re.findall(r"^unreferenced.*\n(?: .*\n)+", found, re.M)
-                if not _DROPPED_REQUEST.search(leak)]
+                if "[rdma_krping]" in leak or not _DROPPED_REQUEST.search(leak)]
 
     def close_books(self):
         """All but kmemleak's part. It leaves the module unloaded."""

@@ -33,7 +33,8 @@ struct krp_cm_state {
 
 /*
  * iWARP needs the TCP port of the same number as an id's own. The connection manager chooses that
- * at random and cannot see what TCP holds, so whoever lets it choose tries this many ids.
+ * at random and cannot see what TCP holds. So a client, or a listener without a port of its own,
+ * tries up to this many ids.
  */
 #define KRP_PORT_TRIES 32
 

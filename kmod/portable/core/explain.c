@@ -303,7 +303,7 @@ int krp_explain_connect(struct krp_conn *conn, const struct krp_cm_state *state)
 				"no RDMA device reaches %s (%s)", addr,
 				krp_errno_name(state->detail));
 	case KRP_CM_PORT_TAKEN:
-		return krp_server_no_port(krp_next_failure(ep, KRP_CERTAIN_CAUSE));
+		return krp_no_free_tcp_port(krp_next_failure(ep, KRP_CERTAIN_CAUSE));
 	case KRP_CM_REFUSED:
 		/* The server had agreed to the run, so its result will give the cause. */
 		if (!krp_conn_opens_run(conn))

@@ -21,6 +21,8 @@
 #define KRP_STOP_NS		(1400 * NSEC_PER_MSEC)
 /* A run with count= or duration= had stalled if it did nothing for this long before a stop. */
 #define KRP_MOVING_NS		(2ULL * NSEC_PER_SEC)
+/* How long a fatal event may come before the completion that names the request, as on siw. */
+#define KRP_EVENT_LEAD_NS	(100 * NSEC_PER_MSEC)
 
 /* Between rounds the peer is silent while it frees its regions, which takes firmware commands. */
 #define KRP_TAG_TEARDOWN_NS	(2 * NSEC_PER_MSEC)
@@ -191,10 +193,9 @@ static int watch_exchange(struct krp_ep *ep)
 			   "the peer did not send its result");
 }
 
-/* A driver may raise its event just before the completion that names the request, as siw does. */
 static int poll_after_event(struct krp_conn *conn)
 {
-	u64 until = krp_now(conn->ep) + 100 * NSEC_PER_MSEC;
+	u64 until = krp_now(conn->ep) + KRP_EVENT_LEAD_NS;
 	int n;
 
 	while (!(n = krp_queue_poll(conn)) && krp_now(conn->ep) < until)

@@ -67,7 +67,7 @@ int krp_server_admit_worker(u32 workers, struct krp_failure *failure)
 			       KRP_SERVER_WORKERS_MAX);
 }
 
-int krp_server_no_port(struct krp_failure *failure)
+int krp_no_free_tcp_port(struct krp_failure *failure)
 {
 	return krp_failure_set(failure, -EADDRINUSE,
 			       "close some TCP connections, or widen net.ipv4.ip_local_port_range",
@@ -85,7 +85,7 @@ int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr 
 	switch (err) {
 	case -EADDRINUSE:
 		if (!spec->port)
-			return krp_server_no_port(failure);
+			return krp_no_free_tcp_port(failure);
 		return krp_failure_set(failure, err,
 				       "choose another port=, or stop the program that has it; see /proc/krping and 'rdma resource show cm_id'",
 				       "port %llu is in use at %s", spec->port, name);

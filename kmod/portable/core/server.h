@@ -23,7 +23,7 @@ enum krp_hello_kind krp_server_admit(const struct krp_spec *spec, const struct k
 int krp_server_refusal(const struct krp_addr *addr, u64 port, const struct krp_hello *answer,
 		       struct krp_failure *failure);
 int krp_server_admit_worker(u32 workers, struct krp_failure *failure);
-int krp_server_no_port(struct krp_failure *failure);
+int krp_no_free_tcp_port(struct krp_failure *failure);
 int krp_server_cannot_listen(const struct krp_spec *spec, const struct krp_addr *addr, int err,
 			     struct krp_failure *failure);
 
