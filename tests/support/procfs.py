@@ -97,9 +97,9 @@ def serve(guest, options):
 
 
 def await_traffic(guest, ends=1):
-    """Waits until so many ends have passed set-up and moved some data."""
+    """Waits until so many ends have moved some data: more than three QPs send in their set-up."""
     def busy():
-        return sum(any(int(n) > 4 for n in line.split()[2::2]) for line in live(guest)
+        return sum(any(int(n) > 16 for n in line.split()[2::2]) for line in live(guest)
                    if not line.endswith("listen")) >= ends
     guest.wait_until(busy)
 

@@ -315,6 +315,8 @@ int krp_spin(struct krp_ep *ep);
 int krp_spin_on(struct krp_buf *buf, u64 offset, u8 old);
 /* Never waits. Slow work calls it to send keepalives, and each call counts as progress. */
 int krp_tick(struct krp_ep *ep);
+/* Returns why the run is to stop, or 0. A stop of an endless run at the peer counts too. */
+int krp_why_stop(struct krp_ep *ep);
 /* Whether the run was stopped, and either endpoint still got work done well after that. */
 bool krp_moved_since_stop(const struct krp_ep *ep);
 

@@ -83,13 +83,15 @@ static int stop_endless(struct krp_ep *ep)
 	return waited < KRP_STALL_NS ? 0 : krp_explain_stall(ep);
 }
 
-/* Returns why the run is to stop, or 0. */
+int krp_why_stop(struct krp_ep *ep)
+{
+	return ep->engine->stopped(ep) ?: ep->inbox.stopped ? -ECANCELED : 0;
+}
+
 static int notice_stop(struct krp_ep *ep)
 {
-	int why = ep->engine->stopped(ep);
+	int why = krp_why_stop(ep);
 
-	if (!why && ep->inbox.stopped)
-		why = -ECANCELED;
 	if (why && !ep->loop.stop_at)
 		ep->loop.stop_at = ep->loop.now;
 	return why;

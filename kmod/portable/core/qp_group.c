@@ -183,7 +183,7 @@ static void tally(struct krp_ep *ep)
 static void pass_stop_on(struct krp_ep *ep)
 {
 	struct krp_qp_group *group = ep->group;
-	int why = ep->engine->stopped(ep);
+	int why = krp_why_stop(ep);
 	u32 i;
 
 	if (!why || group->stop_passed_on)
@@ -202,8 +202,11 @@ int krp_qp_group_watch(struct krp_ep *ep)
 		if (ep->loop.now - group->tallied_at > KRP_TALLY_NS)
 			tally(ep);
 	}
-	/* A worker that was told to stop reports that, and not another worker's failure. */
-	if (!READ_ONCE(group->failed) || ep->engine->stopped(ep))
+	/*
+	 * A worker that was told to stop reports that, and not another worker's failure. The
+	 * acquire pairs with krp_qp_group_gather().
+	 */
+	if (!smp_load_acquire(&group->failed) || krp_why_stop(ep))
 		return 0;
 	return krp_fail_as(ep, KRP_REASON_WORKER_FAILED, "repeat the run with qps=1",
 			   "another queue pair of the run failed");
@@ -214,7 +217,8 @@ void krp_qp_group_report(struct krp_ep *ep)
 	if (!ep->worker)
 		return;
 	ep->group->verdict[ep->worker] = ep->result->failure;
-	if (ep->result->failure.err)
+	/* A stop reaches the others by itself. */
+	if (ep->result->failure.err && ep->result->failure.err != -ECANCELED)
 		WRITE_ONCE(ep->group->failed, true);
 	reach(ep, KRP_WORKER_DECIDED);
 }
@@ -252,8 +256,9 @@ void krp_qp_group_gather(struct krp_ep *ep)
 	if (!ep->evidence.own[KRP_STAGE_TEST].err && !ep->evidence.peer.err)
 		await_all(ep, KRP_WORKER_DECIDED);
 	while (!all_reached(group, KRP_WORKER_DECIDED)) {
-		WRITE_ONCE(group->failed, true);
 		pass_stop_on(ep);
+		/* A worker that sees this must see the stop too. */
+		smp_store_release(&group->failed, true);
 		ep->engine->sleep(ep, KRP_SLEEP_NS);
 	}
 	tally(ep);

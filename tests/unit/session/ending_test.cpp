@@ -157,6 +157,24 @@ TEST(Endings, AClientThatIsStoppedBeforeTheResultOfARoundCallsOffTheNext) {
   }
 }
 
+TEST(Endings, AStopWhileAQueuePairIsLateIsNoFailureOfIt) {
+  for (const char* options : {"ping,qps=3", "bw,qps=3,size=64"})
+    for (const auto& [late, user] : {std::pair{kClient, kClient}, {kClient, kServer},
+                                     {kServer, kClient}, {kServer, kServer}})
+      // These are the greetings. On iWARP, the sender of a late one begins without its peer.
+      for (unsigned int nth = 2; nth < 7; nth++) {
+        const Script script{
+            .options = options,
+            .injections = {{delay, late, request, nth}, {stop, user, millisecond, 100}},
+            .iwarp = true,
+            .jitter = 3 * kMs};
+        const Outcome outcome = play(script);
+        SCOPED_TRACE(describe(script, outcome));
+        for (const Ending& end : {outcome.client, outcome.server})
+          EXPECT_THAT(end.verdict(), testing::MatchesRegex("stopped|nothing_done|pass"));
+      }
+}
+
 TEST(Endings, AClientTriesAgainOnlyWithinItsWait) {
   EXPECT_EQ(play({.options = "count=1,wait=2", .listens_at = 1500 * kMs}).client.verdict(), "pass");
   EXPECT_EQ(play({.options = "count=1,wait=1", .listens_at = 1500 * kMs}).client.verdict(),

@@ -313,13 +313,14 @@ int Fabric::post_send(krp_rdma& rdma, u32 slot, const krp_wr& wr) {
     client_can_report_ = false;
     reported_round_ = rdma.endpoint->rounds.count;
   }
-  count(rdma.host, Trigger::request);
+  const std::optional<Fault> as_request = count(rdma.host, Trigger::request);
   if (is_payload(wr))
     request.fault = count(rdma.host, Trigger::transfer);
   else if (is_capsule)
     request.fault = count(rdma.host, Trigger::capsule);
   else if (is_result)
     request.fault = count(rdma.host, Trigger::result);
+  if (as_request) request.fault = as_request;
   if (request.fault == Fault::refuse_post) return -EINVAL;
   if (request.fault == Fault::lack_opcode) return -EOPNOTSUPP;
   rdma.fails_teardown |= request.fault == Fault::fail_teardown;
