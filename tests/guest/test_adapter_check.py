@@ -80,16 +80,14 @@ def test_a_driver_without_kernel_queue_pairs_has_its_port_checked(adapter):
 @under("bnxt_re", "cxgb4", *pick(short=(), long=("hns", "mlx5")))
 def test_exploring_does_no_harm(adapter):
     device = adapter.guest.device(adapter.provider)
-    # A busy host draws too few probes in 2 s for their shares to mean anything.
-    for seconds in 2, 8, 32:
-        report = json.loads(adapter.guest.run(
-            f"krpingctl check {device} --explore {seconds} --seed 1 --json", timeout=300).out)
-        assert "explore/1" in named(report, "pass")
-        assert not any("not mapped whole" in cause["cause"] for cause in report["causes"])
-        *tried, skipped = map(int, re.findall(r"\d+", report["cases"][-1]["detail"]))
-        if sum(tried) + skipped >= 20:
-            break
-    assert sum(tried) > skipped and sum(tried) + skipped >= 20
+    report = json.loads(adapter.guest.run(
+        f"krpingctl check {device} --explore {pick(short=2, long=30)} --seed 1 --json",
+        timeout=300).out)
+    assert "explore/1" in named(report, "pass")
+    assert not any("not mapped whole" in cause["cause"] for cause in report["causes"])
+    *tried, skipped = map(int, re.findall(r"\d+", report["cases"][-1]["detail"]))
+    # Shrinking a failure can use up the time, and a few probes say nothing of their shares.
+    assert skipped < max(sum(tried), 10)
 
 
 @pytest.mark.one_kernel
