@@ -89,6 +89,13 @@ void krp_clock_stop(struct krp_ep *ep)
 	krp_count(ep, KRP_CNT_CPU_NS, ep->engine->cpu_now() - ep->clock.started_cpu);
 }
 
+int krp_why_stop(struct krp_ep *ep)
+{
+	int why = ep->engine->stopped(ep);
+
+	return !why && ep->inbox.stopped ? -ECANCELED : why;
+}
+
 u64 krp_more(const struct krp_ep *ep, u64 begun)
 {
 	const struct krp_spec *spec = krp_spec_of(ep);

@@ -302,6 +302,8 @@ void krp_clock_stop(struct krp_ep *ep);
  * there is no count. It reads no clock.
  */
 u64 krp_more(const struct krp_ep *ep, u64 begun);
+/* Returns why the run is to stop, or 0. A stop of an endless run at the peer counts too. */
+int krp_why_stop(struct krp_ep *ep);
 
 /*
  * progress.c. Each makes one pass of the wait loop, and returns 0 or the errno that ends the run.
@@ -315,8 +317,6 @@ int krp_spin(struct krp_ep *ep);
 int krp_spin_on(struct krp_buf *buf, u64 offset, u8 old);
 /* Never waits. Slow work calls it to send keepalives, and each call counts as progress. */
 int krp_tick(struct krp_ep *ep);
-/* Returns why the run is to stop, or 0. A stop of an endless run at the peer counts too. */
-int krp_why_stop(struct krp_ep *ep);
 /* Whether the run was stopped, and either endpoint still got work done well after that. */
 bool krp_moved_since_stop(const struct krp_ep *ep);
 

@@ -83,11 +83,6 @@ static int stop_endless(struct krp_ep *ep)
 	return waited < KRP_STALL_NS ? 0 : krp_explain_stall(ep);
 }
 
-int krp_why_stop(struct krp_ep *ep)
-{
-	return ep->engine->stopped(ep) ?: ep->inbox.stopped ? -ECANCELED : 0;
-}
-
 static int notice_stop(struct krp_ep *ep)
 {
 	int why = krp_why_stop(ep);
