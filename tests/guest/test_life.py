@@ -23,6 +23,19 @@ def failed_lookups(guest):
     return sum(int(cpu[names.index("res_failed")], 16) for cpu in cpus)
 
 
+@pytest.mark.one_kernel
+@pytest.mark.parametrize("engine", ("kernel", "user"))
+def test_a_loopback_run_listens_to_its_end_and_admits_no_other_client(guest, engine):
+    at = f"addr={guest.addr('siw')},port=7200"
+    job = guest.start(f"exec krpingctl run --engine {engine} loopback,{at}")
+    guest.wait_until(lambda: guest.run("rdma resource show qp link siw0").out.count("RTS") == 4)
+    other = run(guest, f"client,{at},count=1,wait=0")
+    job.signal("INT")
+    job.wait()
+    guest.wait_until(lambda: not live(guest))
+    assert other.reason == "not_allowed", other.message
+
+
 @pytest.mark.parametrize("kind", ("ping", "bw,size=1M", "bw,duplex,op=send", "wlat", "fr"))
 def test_stopping_an_endless_run_is_a_pass(guest, provider, kind):
     job = guest.start(survivor(f"loopback,addr={guest.addr(provider)},{kind},validate"))
