@@ -159,8 +159,8 @@ TEST(Endings, AClientThatIsStoppedBeforeTheResultOfARoundCallsOffTheNext) {
 
 TEST(Endings, AStopWhileAQueuePairIsLateIsNoFailureOfIt) {
   for (const char* options : {"ping,qps=3", "bw,qps=3,size=64"})
-    for (const auto& [late, user] : {std::pair{kClient, kClient}, {kClient, kServer},
-                                     {kServer, kClient}, {kServer, kServer}})
+    for (const auto& [late, user] :
+         {std::pair{kClient, kClient}, {kClient, kServer}, {kServer, kClient}, {kServer, kServer}})
       // These are the greetings. On iWARP, the sender of a late one begins without its peer.
       for (unsigned int nth = 2; nth < 7; nth++) {
         const Script script{
