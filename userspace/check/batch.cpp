@@ -135,7 +135,9 @@ class Judge {
     }
     for (std::size_t i = index + 1; i < requests_.size(); i++) {
       const WorkRequest& later = requests_[i];
-      if (has_fence(later) && offset_in(later.from, source) && overlap(later.to, wrong.from))
+      const auto sent = offset_in(later.from, source);
+      if (has_fence(later) && sent &&
+          position_in(later.to, *sent) == position_in(wrong.from, offset))
         blame_fence(i, "replaced bytes that the READ was to fetch");
     }
   }

@@ -36,6 +36,14 @@ std::optional<std::uint32_t> offset_in(const Extents& extents, std::uint32_t pos
   return std::nullopt;
 }
 
+std::optional<std::uint32_t> position_in(const Extents& extents, std::uint32_t offset) {
+  for (const Extent& extent : extents) {
+    if (offset < extent.len) return extent.position + offset;
+    offset -= extent.len;
+  }
+  return std::nullopt;
+}
+
 // Calls visit(block, offset in it, length, bytes before).
 template <typename Visit>
 void Shadow::each(const Extents& extents, const Visit& visit) {

@@ -312,6 +312,7 @@ TEST(Model, BlamesTheFenceWhenOnlyTheDataShowsIt) {
     EXPECT_EQ(one.traits, bit(Trait::fenced));
   }
   EXPECT_EQ(judged("to=1K:fence", 8, 1024).rule, "data is wrong");
+  EXPECT_EQ(judged("at=1K:fence", 1032, 0).rule, "data is wrong");
   EXPECT_EQ(judged("at=1K:to=2K:fence", 1024, 0).rule, "data is wrong");
 }
 
