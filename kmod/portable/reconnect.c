@@ -16,6 +16,13 @@ bool krp_rounds_may_stop(const struct krp_ep *ep)
 	return (ep->clock.started || ep->rounds.planned) && (ep->worker || !is_in_outage(ep));
 }
 
+bool krp_rounds_may_follow(const struct krp_ep *ep)
+{
+	if (ep->inbox.stopped)
+		return krp_spec_of(ep)->max_outage_ms && !ep->evidence.stop;
+	return ep->status.leaving && !ep->result->stopped;
+}
+
 static bool has_lost_server(const struct krp_ep *ep)
 {
 	if (!krp_is_client(ep) || !krp_spec_of(ep)->max_outage_ms || ep->evidence.stop ||

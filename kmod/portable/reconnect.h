@@ -17,5 +17,7 @@ void krp_rounds_next(struct krp_ep *ep);
 int krp_rounds_connected(struct krp_ep *ep);
 /* Whether a stop would end a test that works: one that has begun, and has its server. */
 bool krp_rounds_may_stop(const struct krp_ep *ep);
+/* Whether a client's round that passes is followed by another, as planned or after an outage. */
+bool krp_rounds_may_follow(const struct krp_ep *ep);
 
 #endif

@@ -185,7 +185,8 @@ static void decide(struct krp_ep *ep)
 					 !ep->clock.started;
 	evidence->nothing_done = counts && !result->local.counter[KRP_CNT_MESSAGES];
 	evidence->warms_up = result->spec.warmup;
-	evidence->never_reconnected = counts && result->spec.reconnect_ms && !ep->status.leaving &&
+	evidence->never_reconnected = counts && result->spec.reconnect_ms &&
+				      !krp_rounds_may_follow(ep) &&
 				      !result->local.counter[KRP_CNT_RECONNECTS];
 	evidence->moved_since_stop = krp_moved_since_stop(ep);
 	evidence->result_received = krp_heard(ep, KRP_MSG_RESULT);

@@ -256,8 +256,9 @@ void check_script(const Script& script) {
   SCOPED_TRACE(describe(script, outcome));
 
   if (client.passed() || server.passed()) expect_earned(outcome);
+  const bool too_short = outcome.spec.reconnect_ms != 0 && !client.counter[KRP_CNT_RECONNECTS];
+  EXPECT_FALSE(too_short && client.passed());
   if (std::ranges::all_of(outcome.struck, [](Fault fault) { return fault == Fault::pause; })) {
-    const bool too_short = outcome.spec.reconnect_ms != 0 && !client.counter[KRP_CNT_RECONNECTS];
     EXPECT_EQ(client.verdict(), too_short ? "nothing_done" : "pass");
     EXPECT_EQ(server.verdict(), client.verdict());
   }
@@ -274,6 +275,8 @@ void check_script(const Script& script) {
       EXPECT_TRUE(end.failure.certainty <= KRP_CERTAIN_LOST || end.stopped_by == end.failure.err);
     return;
   }
+  // A client that expects a second round has sent a pass by the time that it hears of a stop.
+  if (too_short && server.stopped_by != 0 && client.verdict() == "nothing_done") return;
   EXPECT_EQ(client.passed(), server.passed());
   // Where neither has a request to blame, each may describe the stall or the stop in its own way.
   if (std::max(client.failure.certainty, server.failure.certainty) < KRP_CERTAIN_SUSPECT) return;

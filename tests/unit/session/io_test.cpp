@@ -162,6 +162,15 @@ TEST(IoReconnect, AStopAtAnyMomentEndsAnEndlessRunWithAPass) {
                      });
 }
 
+TEST(IoReconnect, AStopAroundTheFirstTeardownIsNoPassWithoutAReconnect) {
+  for (unsigned int nth = 4; nth < 24; nth++)
+    for_each_outcome("size=64,txdepth=1,reconnect=1ms", {{stop, kHost, request, nth}},
+                     "pass|nothing_done", [](const Outcome& outcome) {
+                       EXPECT_EQ(outcome.client.passed(),
+                                 outcome.client.counter[KRP_CNT_RECONNECTS] != 0);
+                     });
+}
+
 TEST(IoReconnect, ALaterRoundsFaultFailsTheRun) {
   for_each_outcome(
       "count=300,size=8K,reconnect=10ms,txdepth=1", {{corrupt_data, kTarget, transfer, 103}},
@@ -203,6 +212,11 @@ TEST(IoOutage, ARunOutlivesItsServerOnlyWithinMaxOutage) {
         options, script(5000), "[a-z]+_[a-z]+|stopped|unloading",
         [](const Outcome& outcome) { EXPECT_EQ(outcome.client.counter[KRP_CNT_OUTAGES], 0U); });
   }
+}
+
+TEST(IoOutage, AServerThatIsStoppedBeforeTheFirstReconnectPasses) {
+  for_each_outcome("size=64,reconnect=9,max_outage=1", {{stop, kTarget, millisecond, 20}}, "outage",
+                   [](const Outcome& outcome) { EXPECT_EQ(outcome.server.verdict(), "pass"); });
 }
 
 TEST(IoOutage, AFaultIsNoOutage) {
