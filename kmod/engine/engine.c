@@ -156,7 +156,7 @@ static void connected(struct krp_ep *ep)
 	struct krp_run *run = krp_run_of(ep);
 
 	krp_listener_forget(run);
-	/* Frees the port at once, for a script's next server. A child leaves that to its parent. */
+	/* Frees the port at once, for a script's next server. A child run has no listener. */
 	if (!run->parent)
 		krp_listener_close(run->listener);
 }

@@ -16,17 +16,25 @@ bool krp_rounds_may_stop(const struct krp_ep *ep)
 	return (ep->clock.started || ep->rounds.planned) && (ep->worker || !is_in_outage(ep));
 }
 
+/* The client has asked for another round, and neither end has been stopped since. */
+static bool reconnect_is_due(const struct krp_ep *ep)
+{
+	return ep->status.leaving && !ep->result->stopped && !ep->inbox.stopped;
+}
+
+static bool waits_out_outages(const struct krp_ep *ep)
+{
+	return krp_is_client(ep) && krp_spec_of(ep)->max_outage_ms && !ep->evidence.stop;
+}
+
 bool krp_rounds_may_follow(const struct krp_ep *ep)
 {
-	if (ep->inbox.stopped)
-		return krp_spec_of(ep)->max_outage_ms && !ep->evidence.stop;
-	return ep->status.leaving && !ep->result->stopped;
+	return reconnect_is_due(ep) || (ep->inbox.stopped && waits_out_outages(ep));
 }
 
 static bool has_lost_server(const struct krp_ep *ep)
 {
-	if (!krp_is_client(ep) || !krp_spec_of(ep)->max_outage_ms || ep->evidence.stop ||
-	    (!ep->clock.started && !ep->rounds.count))
+	if (!waits_out_outages(ep) || (!ep->clock.started && !ep->rounds.count))
 		return false;
 	/* A server that is stopped in an endless run reports a pass. */
 	if (ep->result->failure.certainty <= KRP_CERTAIN_LOST && ep->inbox.stopped)
@@ -42,8 +50,7 @@ bool krp_rounds_go_on(struct krp_ep *ep)
 		return false;
 	if (!is_in_outage(ep))
 		rounds->outage_since = 0;
-	rounds->planned = ep->status.leaving && !ep->result->failure.err && !ep->result->stopped &&
-			  !ep->inbox.stopped;
+	rounds->planned = reconnect_is_due(ep) && !ep->result->failure.err;
 	if (rounds->planned)
 		return true;
 	if (!has_lost_server(ep))

@@ -97,7 +97,7 @@ def serve(guest, options):
 
 
 def await_traffic(guest, ends=1):
-    """Waits until so many ends have moved some data: more than three QPs send in their set-up."""
+    """Waits until so many ends have moved data. Setting up three QPs takes at most 16 messages."""
     def busy():
         return sum(any(int(n) > 16 for n in line.split()[2::2]) for line in live(guest)
                    if not line.endswith("listen")) >= ends

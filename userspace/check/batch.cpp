@@ -124,8 +124,8 @@ class Judge {
       if (has_fence(requests_[i])) blame_fence(i, "completed first");
   }
 
-  // Request `index` left a copy of the byte at `source` at `offset` in its destination, which is
-  // wrong. Where completions come in order, only such a byte shows that a fence was ignored.
+  // An adapter that completes requests in order shows an ignored fence only in the data. Byte
+  // `offset` of the destination of request `index` is wrong: it is a copy of position `source`.
   void check_fenced_data(std::size_t index, std::uint32_t offset, std::uint32_t source) const {
     const WorkRequest& wrong = requests_[index];
     if (!fetches(wrong)) {

@@ -21,7 +21,7 @@ using Bytes = std::vector<std::uint8_t>;
 bool overlap(const Extents& a, const Extents& b);
 // How far into `extents` the byte at `position` is.
 std::optional<std::uint32_t> offset_in(const Extents& extents, std::uint32_t position);
-// The reverse.
+// The position of the byte that is `offset` bytes into `extents`.
 std::optional<std::uint32_t> position_in(const Extents& extents, std::uint32_t offset);
 
 // Between what memory should hold and what it holds.

@@ -217,7 +217,7 @@ void krp_qp_group_report(struct krp_ep *ep)
 	if (!ep->worker)
 		return;
 	ep->group->verdict[ep->worker] = ep->result->failure;
-	/* A stop reaches the others by itself. */
+	/* A stop is no failure, and each of the other workers is told of it anyway. */
 	if (ep->result->failure.err && ep->result->failure.err != -ECANCELED)
 		WRITE_ONCE(ep->group->failed, true);
 	reach(ep, KRP_WORKER_DECIDED);
